@@ -1,0 +1,318 @@
+"""The typed library. Whatever the `tasks` toolset does, it does through this class."""
+
+import builtins
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+from orchestrator import catalog, claims, codec, edits, limits, listing, results, submission, views
+from orchestrator.connection import Server
+from orchestrator.engine import Engine
+from orchestrator.errors import InvalidInputError, NotFoundError, UnavailableError
+from orchestrator.inputs import (
+    Changes,
+    ClaimRequest,
+    Extension,
+    Filter,
+    Move,
+    Paging,
+    Plan,
+    StateChange,
+    Subtask,
+    Todo,
+    Verdict,
+)
+from orchestrator.models import (
+    Added,
+    Affected,
+    Briefing,
+    Change,
+    Claim,
+    Deletion,
+    Group,
+    Handler,
+    Overview,
+    Page,
+    Progress,
+    Status,
+    Task,
+)
+from orchestrator.parsing import parse, task_number
+from orchestrator.plans import Draft
+from orchestrator.settings import Settings
+from orchestrator.sweeper import INTERVAL, sweep
+
+Id = str | int
+Fields = Mapping[str, Any]
+
+_RESULTS_IN_STATUS = 100  # a larger group's results are read with `get`
+_BRIEFING_ROWS = 10
+
+
+class Orchestrator:
+    """One user's view of one workspace. Safe to share between threads.
+
+    Every write takes a `request_id`. Repeating a call with the same one within ten minutes does not repeat its effect.
+    """
+
+    def __init__(self, engine: Engine, user: str) -> None:
+        self.engine, self.user = engine, user
+
+    @classmethod
+    def connect(cls, url: str | None = None, *, workspace: str | None = None, user: str | None = None) -> Self:
+        """Connect to the Redis at `url`. What is not given comes from the settings."""
+        return cls.from_settings(Settings.load(redis_url=url, workspace=workspace, user=user))
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        return cls(Engine(Server.open(settings), settings.workspace), settings.user)
+
+    def close(self) -> None:
+        self.engine.server.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Adding
+
+    def submit(self, plan: Plan | Fields, *, request_id: str | None = None) -> Group:
+        """Store a plan, whole or not at all."""
+        plan = parse(Plan, plan)
+        draft = Draft(plan.subtasks, plan.main_task)
+        warnings = catalog.check(self.engine, [subtask.execution_config for subtask in plan.subtasks], draft.label)
+        fingerprint = plan.group_id and submission.fingerprint(plan)
+        reply = submission.send(self.engine, draft, request_id, name=plan.group_id, fingerprint=fingerprint)
+        first = reply["first"]
+        ids = views.ids(range(first + 1, first + draft.count))
+        return Group(group_id=reply.get("group_id", ""), main_task_id=f"t{first}", task_ids=ids, warnings=warnings)
+
+    def add(self, todo: str | Todo | Fields, *, request_id: str | None = None, **fields: Any) -> Task:
+        """Store one task, given whole or as a title and fields."""
+        todo = parse(Todo, {"title": todo, **fields} if isinstance(todo, str) else _merged(todo, fields))
+        draft = Draft([todo])
+        catalog.check(self.engine, [todo.execution_config], draft.label)
+        return _task_in(submission.send(self.engine, draft, request_id, group=todo.group_id, show=True))
+
+    def add_subtasks(
+        self,
+        task_id: Id,
+        subtasks: Sequence[Subtask | Fields],
+        *,
+        token: str | None = None,
+        request_id: str | None = None,
+    ) -> Added:
+        """Put tasks under a stored one. That makes it a container, and ends its attempt if it has one."""
+        checked = parse(Extension, {"subtasks": subtasks}).subtasks
+        draft = Draft(checked)
+        warnings = catalog.check(self.engine, [subtask.execution_config for subtask in checked], draft.label)
+        args = {"parent": task_number(task_id), "token": token, "user": self.user}
+        first = submission.send(self.engine, draft, request_id, **args)["first"]
+        return Added(task_ids=views.ids(range(first, first + draft.count)), warnings=warnings)
+
+    # Reading
+
+    def get(self, task_id: Id, *, container_result: bool = True) -> Task:
+        """A whole task. A finished container's result is the list of its children's, unless that is declined."""
+        task = views.task(self.engine.read("get", {"ids": [task_number(task_id)]})[0])
+        return self._with_result(task) if container_result else task
+
+    def _with_result(self, task: Task) -> Task:
+        if task.subtask_count is not None and task.state in ("completed", "verifying"):
+            task.result = results.of(self.engine, [task.id[1:]]).get(task.id[1:])
+        return task
+
+    def list(self, wanted: Filter | Fields | None = None, **filters: Any) -> Page:
+        """A page of rows, group by group in the order of creation. See `Filter`."""
+        return listing.page(self.engine, parse(Filter, _merged(wanted, filters)))
+
+    def ready(self, group_id: str | None = None, *, limit: int = 50, cursor: str | None = None) -> Page:
+        """The tasks that can start now, by priority and then order."""
+        paging = parse(Paging, {"limit": limit, "cursor": cursor})
+        if paging.cursor and paging.cursor[0] not in "123":
+            raise InvalidInputError("That cursor is from another kind of list.")
+        return views.page(self.engine.read("ready", {"group": group_id, "limit": paging.limit, "after": paging.cursor}))
+
+    def status(self, target: str | Sequence[Id], *, limit: int = 50, cursor: str | None = None) -> Status:
+        """How a group stands, and why it is not moving if it isn't. `target` is its id, or a list of task ids."""
+        paging = parse(Paging, {"limit": limit, "cursor": cursor})
+        status = views.status(
+            self.engine.read("status", _target(target) | {"limit": paging.limit, "after": paging.cursor})
+        )
+        if status.main_task and sum(status.counts.values()) <= _RESULTS_IN_STATUS:
+            self._with_result(status.main_task)
+        return status
+
+    def progress(self, target: str | Sequence[Id]) -> Progress:
+        """Only the outcome and counts of `status`."""
+        return Progress.model_validate(self.engine.read("status", _target(target) | {"brief": True}))
+
+    def overview(self, *, limit: int = 50, cursor: str | None = None) -> Overview:
+        """The workspace's counts, and its groups, newest first."""
+        paging = parse(Paging, {"limit": limit, "cursor": cursor})
+        raw = self.engine.read("overview", {"limit": paging.limit, "after": paging.cursor})
+        groups = [group | {"main_task": views.row_fields(group["main_task"])} for group in raw["groups"]]
+        return Overview.model_validate({"counts": raw["counts"], "groups": groups, "next_cursor": raw.get("after")})
+
+    def handlers(self) -> builtins.list[Handler]:
+        return catalog.handlers(self.engine)
+
+    def wait(
+        self,
+        target: str | Sequence[Id],
+        timeout: float | None = None,
+        *,
+        on_progress: Callable[[Progress], object] | None = None,
+    ) -> Status:
+        """The status, as soon as its outcome is not `running` or the time is up. Outlasts an outage."""
+        began = time.monotonic()
+        deadline = began + (float("inf") if timeout is None else timeout)
+        while True:
+            try:
+                progress = self.progress(target)
+                if on_progress:
+                    on_progress(progress)
+                if progress.outcome != "running" or time.monotonic() >= deadline:
+                    return self.status(target)
+                self._await_event(progress.event, deadline)
+            except UnavailableError:
+                if time.monotonic() >= deadline:
+                    raise
+            time.sleep(pace(began))
+
+    def _await_event(self, after: str, deadline: float) -> None:
+        if not self.engine.events(after, min(INTERVAL, deadline - time.monotonic()), most=1):
+            sweep(self.engine)  # this may be the only process alive
+
+    # Changing
+
+    def update(
+        self, task_id: Id, changes: Changes | Fields | None = None, *, request_id: str | None = None, **fields: Any
+    ) -> Change:
+        """Edit a task, all or nothing. See `Changes`."""
+        changes = parse(Changes, _merged(changes, fields))
+        args = edits.arguments(changes)
+        catalog.check(self.engine, [changes.execution_config], lambda _: f"t{task_number(task_id)}")
+        return self._update(task_id, args, request_id)
+
+    def set_state(
+        self,
+        task_id: Id,
+        state: Move,
+        *,
+        token: str | None = None,
+        result: Any = None,
+        error: str | None = None,
+        note: str | None = None,
+        request_id: str | None = None,
+    ) -> Change:
+        """Move a task. `pending` retries it or gives it back, and `running` with the token renews a claim."""
+        move = parse(StateChange, {"state": state, "claimToken": token, "error": error, "note": note})
+        if result is not None and move.state not in ("completed", "failed"):
+            raise InvalidInputError(
+                f"A result goes with completed or failed, not {move.state}. Use a note for progress."
+            )
+        if move.error and move.state != "failed":
+            raise InvalidInputError(f"An error goes with failed, not {move.state}. Use a note for anything else.")
+        args = {"state": move.state, "token": move.claim_token, "error": move.error, "note": move.note}
+        args["result"] = None if result is None else codec.encode(result, "The result")
+        return self._update(task_id, args, request_id)
+
+    def start(self, task_id: Id) -> Change:
+        """Take a task with no token and no lease."""
+        return self.set_state(task_id, "running")
+
+    def complete(self, task_id: Id, result: Any = None, *, token: str | None = None) -> Change:
+        return self.set_state(task_id, "completed", result=result, token=token)
+
+    def fail(self, task_id: Id, error: str, *, token: str | None = None) -> Change:
+        return self.set_state(task_id, "failed", error=error, token=token)
+
+    def cancel(self, task_id: Id) -> Change:
+        """Stop a task, or all that is unfinished in a container, revoking any claim."""
+        return self.set_state(task_id, "cancelled")
+
+    def retry(self, task_id: Id) -> Change:
+        """Offer a failed or cancelled task again, or all such tasks in a container."""
+        return self._update(task_id, {"state": "retried"}, None)
+
+    def verify(self, task_id: Id, verdict: Verdict = "verified", notes: str | None = None) -> Change:
+        return self.update(task_id, verificationStatus=verdict, verificationNotes=notes)
+
+    def _update(self, task_id: Id, args: dict[str, Any], request_id: str | None) -> Change:
+        reply = self.engine.write("update", args | {"id": task_number(task_id), "user": self.user}, request_id)
+        return Change.model_validate(views.effects(reply) | {"task": _task_in(reply)})
+
+    def reset(self, task_id: Id, *, dependents: bool = False, request_id: str | None = None) -> Affected:
+        """Start a task, and all in it, again from the first attempt; with `dependents`, all that follow it too."""
+        reply = self.engine.write("reset", {"id": task_number(task_id), "dependents": dependents}, request_id)
+        return Affected(ids=views.ids(sorted(map(int, reply["ids"]))), count=reply["count"])
+
+    def delete(self, task_id: Id, *, force: bool = False, request_id: str | None = None) -> Deletion:
+        """Delete a task. One with subtasks, or an unfinished one with dependents, needs `force`."""
+        reply = self.engine.write("delete", {"id": task_number(task_id), "force": force}, request_id)
+        ids = views.ids(sorted(map(int, reply["ids"])))
+        return Deletion.model_validate(views.effects(reply) | {"ids": ids, "count": reply["count"]})
+
+    # Working as an agent
+
+    def claim(
+        self,
+        request: ClaimRequest | Fields | None = None,
+        *,
+        wait: float = 0,
+        request_id: str | None = None,
+        **fields: Any,
+    ) -> builtins.list[Claim]:
+        """Claim ready tasks that name no handler, waiting up to `wait` seconds for one. See `ClaimRequest`."""
+        request, began = parse(ClaimRequest, _merged(request, fields)), time.monotonic()
+        while True:
+            made, event = claims.claim(self.engine, self.user, request, request_id)
+            if made or time.monotonic() >= began + wait:
+                return made
+            self._await_event(event, began + wait)
+            time.sleep(pace(began))
+
+    def resume(self, agent: str | None = None) -> Briefing:
+        """The claims that this user holds under the agent's name, and how the workspace stands."""
+
+        def rows(**args: Any) -> builtins.list[views.Raw]:
+            return views.rows(self.engine.read("list", args | {"limit": _BRIEFING_ROWS, "cards": True})["rows"])
+
+        return Briefing.model_validate(
+            {
+                "claims": claims.held(self.engine, self.user, agent or self.user),
+                "counts": self.engine.read("overview", {"limit": 0})["counts"],
+                "recent": views.rows(self.engine.read("recent", {"limit": _BRIEFING_ROWS})),
+                "ready": self.ready(limit=_BRIEFING_ROWS).tasks,
+                "stuck": rows(lanes=["failed"], descending=True),
+                "awaiting_verdict": rows(states=["verifying"]),
+            }
+        )
+
+
+def pace(began: float) -> float:
+    """How long a waiter rests between looks: it adds 2% to the wait at most, and spares a busy Redis."""
+    return min((time.monotonic() - began) / 50, 0.05)
+
+
+def _merged(given: object, fields: dict[str, Any]) -> object:
+    if not fields:
+        return {} if given is None else given
+    return {**dict(given or {}), **fields}  # type: ignore[call-overload]
+
+
+def _task_in(reply: views.Raw) -> Task:
+    if "task" not in reply:
+        raise NotFoundError("The change was made, and the task has since been deleted.")
+    return views.task(reply["task"])
+
+
+def _target(target: str | Sequence[Id]) -> dict[str, Any]:
+    if isinstance(target, str):
+        return {"group": target}
+    if not 0 < len(target) <= limits.WAITED_TASKS:
+        raise InvalidInputError(f"Name from 1 to {limits.WAITED_TASKS} tasks, or a group.")
+    return {"ids": list(dict.fromkeys(map(task_number, target)))}

@@ -1,0 +1,135 @@
+"""Connects to Redis by URL, or to the embedded server, and checks that the server is fit to hold tasks."""
+
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from orchestrator import embedded
+from orchestrator.errors import InvalidInputError, StoreError, UnavailableError
+from orchestrator.settings import Settings
+
+# The engine repeats calls itself, with request ids, so the client library must not.
+_OPTIONS: dict[str, Any] = {
+    "protocol": 2,
+    "socket_timeout": 5,
+    "socket_connect_timeout": 2,
+    "retry": Retry(NoBackoff(), 0),
+    "max_connections": 10_000,
+}
+
+
+def redact(url: str) -> str:
+    return re.sub(r"(password=)[^&]*", r"\1***", re.sub(r"(?<=://).*@", "***@", url))
+
+
+def _sentinel_client(url: str) -> redis.Redis:
+    """redis+sentinel://[user:password@]host:port[,host:port...]/service[/db][?option=value...]"""
+    scheme, rest = url.split("+sentinel://", 1)
+    authority, _, tail = rest.partition("/")
+    credentials, _, hosts = authority.rpartition("@")
+    parts = urlsplit("/" + tail)
+    service, _, database = parts.path.strip("/").partition("/")
+    if not service:
+        raise ValueError("a Sentinel URL names its service, as in redis+sentinel://host:26379/mymaster")
+    options: dict[str, Any] = _OPTIONS | dict(parse_qsl(parts.query)) | {"ssl": scheme == "rediss"}
+    own = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+    user, _, password = credentials.partition(":")
+    addresses = [
+        (address.hostname, address.port or 26379) for address in (urlsplit(f"//{h}") for h in hosts.split(","))
+    ]
+    sentinel = redis.Sentinel(addresses, sentinel_kwargs=options | own | {"socket_timeout": 1})  # type: ignore[no-untyped-call]
+    client: redis.Redis = sentinel.master_for(  # type: ignore[no-untyped-call]
+        unquote(service),
+        username=unquote(user) or None,
+        password=unquote(password) or None,
+        db=int(database or 0),
+        **options,
+    )
+    return client
+
+
+def client(url: str) -> redis.Redis:
+    try:
+        return (
+            _sentinel_client(url) if re.match(r"rediss?\+sentinel://", url) else redis.Redis.from_url(url, **_OPTIONS)
+        )
+    except (ValueError, TypeError) as error:
+        cause = (
+            "check its port, and percent-encode its password" if "@" in url and "scheme" not in str(error) else error
+        )
+        raise InvalidInputError(f"{redact(url)} is not a Redis URL: {cause}.") from None
+
+
+class Server:
+    """A pool of connections to one Redis. Safe to share between threads."""
+
+    def __init__(self, connection: redis.Redis, url: str, data_dir: Path | None = None) -> None:
+        self.redis, self.url, self._data_dir = connection, url, data_dir
+
+    @classmethod
+    def open(cls, settings: Settings) -> "Server":
+        url = settings.redis_url or embedded.ensure(settings.data_directory)
+        server = cls(client(url), url, None if settings.redis_url else settings.data_directory)
+        try:
+            server._check()
+        except BaseException:
+            server.close()
+            raise
+        return server
+
+    def execute(self, *command: str | bytes | int) -> bytes:
+        """One command with a string reply, without the general client's per-call bookkeeping."""
+        pool = self.redis.connection_pool
+        connection = pool.get_connection()
+        try:
+            connection.send_command(*command)
+            reply: bytes = connection.read_response()
+            return reply
+        except redis.ReadOnlyError:
+            connection.disconnect()  # it reaches a primary that has been demoted
+            raise
+        finally:
+            pool.release(connection)
+
+    def info(self) -> dict[str, Any]:
+        """The server's INFO, or nothing if this user may not ask."""
+        try:
+            return dict(self.redis.info())
+        except redis.ResponseError:
+            return {}
+
+    def _check(self) -> None:
+        try:
+            info = self.info()
+        except (redis.RedisError, TypeError) as error:
+            raise self.unavailable(error) from None
+        where = f"Redis at {redact(self.url)}"
+        if int(str(info.get("redis_version", 7)).split(".")[0]) < 7:
+            raise StoreError(
+                f"{where} is version {info['redis_version']}. Taskloom needs Redis 7.0 or newer, or Valkey."
+            )
+        if info.get("cluster_enabled"):
+            raise StoreError(f"{where} is a cluster, which Taskloom does not support. Use a single primary.")
+        if info.get("maxmemory") and info["maxmemory_policy"] != "noeviction":
+            raise StoreError(
+                f"{where} would evict tasks when it is full: its maxmemory-policy is {info['maxmemory_policy']}. "
+                "Set that to noeviction."
+            )
+
+    def unavailable(self, cause: Exception) -> UnavailableError:
+        advice = "" if self._data_dir else " Check that it is running and that TASKLOOM_REDIS_URL is right."
+        return UnavailableError(f"Can't reach Redis at {redact(self.url)}: {str(cause).rstrip('.')}.{advice}")
+
+    def recover(self) -> None:
+        """Start the embedded server again if that is the one that has gone."""
+        if self._data_dir:
+            embedded.ensure(self._data_dir)
+
+    def close(self) -> None:
+        self.redis.close()
+        self.redis.connection_pool.disconnect()

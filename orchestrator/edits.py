@@ -1,0 +1,54 @@
+"""Turns `Changes` into the arguments of lua/edits.lua."""
+
+from typing import Any
+
+from orchestrator import fields, references
+from orchestrator.errors import InvalidInputError
+from orchestrator.inputs import Changes, ExecutionConfig
+from orchestrator.parsing import task_number
+
+_CLEARED_TEXTS = {
+    "description": ("description",),
+    "tags": ("tags",),
+    "dueDate": ("due_date",),
+    "verificationMethod": ("method", "verdict_notes"),
+}
+
+
+def _configure(config: ExecutionConfig, args: dict[str, Any]) -> None:
+    texts, more = args["texts"], args["more"]
+    texts.update(dict.fromkeys(fields.CONFIG_TEXTS, False))
+    more.update(dict.fromkeys(fields.CONFIG_SETTINGS, False))
+    texts["params"] = fields.configure(config, texts, more) or False
+    args["handler"] = config.handler or ""
+    if sources := {name: task_number(name) for _, name in references.find(config.params)}:
+        texts["sources"], more["sources"] = fields.as_text(sources), True
+        args["keep"] = "dependencies" not in args
+        args["dependencies"] = list(dict.fromkeys([*args.get("dependencies", ()), *sources.values()]))
+
+
+def arguments(changes: Changes) -> dict[str, Any]:
+    cleared = changes.clear or []
+    given = changes.model_dump(exclude_none=True) if cleared else {}
+    if both := [name for name in cleared if name in given]:
+        raise InvalidInputError(f"{both[0]} is both set and cleared. Do one or the other.")
+    texts: dict[str, Any] = {text: False for name in cleared for text in _CLEARED_TEXTS.get(name, ())}
+    more: dict[str, Any] = {"verify": False} if "verificationMethod" in cleared else {}
+    fields.describe(changes, texts, more)
+    if changes.title:
+        texts["title"] = changes.title
+    if changes.tags == []:
+        texts["tags"] = False
+    if changes.verification_notes:
+        texts["verdict_notes"] = changes.verification_notes
+    args: dict[str, Any] = {"texts": texts, "more": more, "note": changes.note, "verdict": changes.verification_status}
+    args["group"] = "" if "groupId" in cleared else changes.group_id
+    if changes.priority:
+        args["priority"] = fields.PRIORITY_NUMBERS[changes.priority]
+    if changes.dependencies is not None or "dependencies" in cleared:
+        args["dependencies"] = [task_id[1:] for task_id in dict.fromkeys(changes.dependencies or ())]
+    if changes.execution_config or "executionConfig" in cleared:
+        _configure(changes.execution_config or ExecutionConfig.model_validate({}), args)
+    if changes.completed is not None:
+        args["state"] = "completed" if changes.completed else "reopened"
+    return args

@@ -1,0 +1,125 @@
+"""Calls the Lua engine, through lost connections and other callers' wide operations."""
+
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import redis
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from orchestrator import limits
+from orchestrator.connection import Server
+from orchestrator.errors import REFUSALS, InvalidInputError, StoreError, UnavailableError
+from orchestrator.library import library
+
+T = TypeVar("T")
+
+PATIENCE = 15.0  # seconds for which a call is repeated while Redis is away
+# These finish or remove work, so they go on when Redis is out of memory.
+_UPKEEP = {"advance", "delete", "exchange", "enlist", "renew", "retire", "sweep"}
+# Repeating one of these is harmless without a request id.
+_REPEATABLE = (_UPKEEP - {"delete"}) | {"stage", "progress"}
+_AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
+
+
+class Event(NamedTuple):
+    """One call's changes: each task's new state (or `deleted`), and the numbers of their main tasks."""
+
+    id: str
+    changes: str
+    groups: list[str]
+    offered: bool
+
+    @property
+    def tasks(self) -> dict[str, str]:
+        return {f"t{number}": state for number, _, state in (part.partition(":") for part in self.changes.split())}
+
+
+class Engine:
+    """One space of keys: a workspace, or a private space within it."""
+
+    def __init__(self, server: Server, workspace: str, space: str = "", patience: float = PATIENCE) -> None:
+        self.server, self.workspace, self.patience = server, workspace, patience
+        self.redis = server.redis
+        self.prefix = f"taskloom:{workspace}{space}:"
+        self._name = library().name
+
+    def read(self, name: str, args: dict[str, Any]) -> Any:
+        return self._call("read", name, args)
+
+    def write(self, name: str, args: dict[str, Any], request_id: str | None = None) -> Any:
+        if request_id is not None and not 0 < len(request_id) <= limits.NAME:
+            raise InvalidInputError(f"A request id has 1 to {limits.NAME} characters.")
+        request = () if name in _REPEATABLE else (request_id or secrets.token_hex(12),)
+        return self._call("upkeep" if name in _UPKEEP else "write", name, args, *request)
+
+    def events(self, after: str, seconds: float, most: int = 100) -> list[Event]:
+        """The events after the given one, waiting up to `seconds` (less than the socket's timeout) for the first."""
+        block = max(1, round(seconds * 1000))
+        found: Any = self.persist(lambda: self.redis.xread({self.prefix + "events": after}, most, block))
+        return [
+            Event(entry.decode(), data[b"tasks"].decode(), data[b"groups"].decode().split(), data[b"offered"] == b"1")
+            for entry, data in (found[0][1] if found else ())
+        ]
+
+    def _call(self, function: str, name: str, args: dict[str, Any], *request: str) -> Any:
+        try:
+            payload = to_json({key: value for key, value in args.items() if value is not None})
+        except PydanticSerializationError as error:
+            raise InvalidInputError(f"Some text is not valid Unicode: {error}") from None
+        while (reply := self._send(function, name, payload, *request)) == b"B":
+            while (step := self._send("upkeep", "advance", b"{}")) == b"B":
+                pass
+            _decode(step)
+        return _decode(reply)
+
+    def _send(self, function: str, name: str, payload: bytes, *request: str) -> bytes:
+        command = ("FCALL", f"{self._name}_{function}", 0, self.prefix, self.workspace, name, payload, *request)
+
+        def send() -> bytes:
+            try:
+                return self.server.execute(*command)
+            except redis.ResponseError as error:
+                if "Function not found" not in str(error):
+                    raise
+            self.redis.function_load(library().source, replace=True)
+            return self.server.execute(*command)
+
+        return self.persist(send)
+
+    def persist(self, action: Callable[[], T]) -> T:
+        """Run something that is safe to repeat until Redis answers, or patience runs out."""
+        deadline, pause = None, 0.01
+        while True:
+            try:
+                return action()
+            except redis.RedisError as error:
+                if not isinstance(error, _AWAY) and not str(error).startswith("BUSY"):
+                    raise _store_error(error) from error
+                # By the wall clock, as request ids expire: a machine that slept must not repeat a write.
+                deadline = deadline or time.time() + self.patience
+                if time.time() >= deadline or isinstance(error, redis.AuthenticationError):
+                    raise self.server.unavailable(error) from None
+                time.sleep(pause)
+                if time.time() >= deadline + 60:
+                    raise UnavailableError("This process was paused while Redis was away.") from None
+                pause = min(pause * 2, 0.5)
+                self.server.recover()
+
+
+def _decode(reply: bytes) -> Any:
+    body = from_json(reply[1:])
+    if reply[:1] == b"E":
+        raise REFUSALS[body["refusal"]](body["message"])
+    return body
+
+
+def _store_error(error: redis.RedisError) -> StoreError:
+    if isinstance(error, redis.OutOfMemoryError):
+        return StoreError(
+            "Redis is out of memory, so nothing was stored. Delete or prune tasks, or raise its maxmemory."
+        )
+    if "MISCONF" in str(error):
+        return StoreError(f"Redis can't write to its disk, so nothing was stored. Free some space. ({error})")
+    return StoreError(f"Redis refused the call: {error}")

@@ -1,0 +1,47 @@
+"""A task's fields as the engine stores them: opaque `texts`, and the settings in `more` that it acts on."""
+
+import math
+from typing import Any
+
+from pydantic_core import to_json
+
+from orchestrator import codec
+from orchestrator.inputs import Changes, Described, ExecutionConfig
+
+PRIORITY_NUMBERS = {"high": 1, "medium": 2, "low": 3}
+CONFIG_TEXTS = ("params", "sources", "tools")
+CONFIG_SETTINGS = ("once", "max_attempts", "timeout", "not_before", "sources")
+
+
+def as_text(value: object) -> str:
+    return to_json(value).decode()
+
+
+def milliseconds(seconds: float) -> int:
+    return math.ceil(seconds * 1000)
+
+
+def describe(task: Described | Changes, texts: dict[str, Any], more: dict[str, Any]) -> None:
+    if task.description:
+        texts["description"] = task.description
+    if task.tags:
+        texts["tags"] = as_text(list(dict.fromkeys(task.tags)))
+    if task.due_date:
+        texts["due_date"] = task.due_date
+    if task.verification_method:
+        texts["method"], more["verify"] = task.verification_method, True
+
+
+def configure(config: ExecutionConfig, texts: dict[str, Any], more: dict[str, Any]) -> str:
+    """Add the config's settings, and return its params as JSON, or nothing."""
+    if config.tools_required:
+        texts["tools"] = as_text(config.tools_required)
+    if not config.retry_on_failure:
+        more["once"] = True
+    if config.max_attempts != 3:
+        more["max_attempts"] = config.max_attempts
+    if config.timeout_seconds:
+        more["timeout"] = milliseconds(config.timeout_seconds)
+    if config.not_before:
+        more["not_before"] = milliseconds(config.not_before.timestamp())
+    return "" if config.params is None else codec.encode(config.params, "params")

@@ -1,0 +1,56 @@
+"""Assembles the files in lua/ into one Redis Functions library, named for its hash."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from rq.defaults import RQ_KEY_PREFIX
+from rq.serializers import DefaultSerializer
+
+# Each file becomes a local of its own name, visible to the files after it.
+MODULES = (
+    "call", "tables", "lists", "lanes", "records", "steps", "rq", "tickets", "events", "states", "family", "causes",
+    "attempts", "store", "cycles", "texts", "views", "plans", "deletes", "resets", "timers", "claims", "moves",
+    "edits", "crew", "dispatch", "exchange", "sweep", "queries", "status", "main",
+)  # fmt: skip
+LUA_DIRECTORY = Path(__file__).with_name("lua")
+TICKET_FUNCTION = "workers.stock.run_ticket"
+
+# Redis hides Lua's standard library while it loads a library, so the modules are built by the first call.
+_FRAME = """
+local function build()
+{modules}
+return main
+end
+local main
+local function register(name, entry, flags)
+  redis.register_function{{function_name = '{name}_' .. name, flags = flags, callback = function(_, arguments)
+    main = main or build()
+    return main[entry](arguments)
+  end}}
+end
+register('read', 'read', {{'no-writes'}})
+register('write', 'write', {{}})
+register('upkeep', 'write', {{'allow-oom'}})
+"""
+
+
+class Library(NamedTuple):
+    name: str
+    source: str
+
+
+def _literal(data: bytes) -> str:
+    return "'" + "".join(f"\\{byte:03}" for byte in data) + "'"
+
+
+@cache
+def library() -> Library:
+    ticket_data = DefaultSerializer.dumps((TICKET_FUNCTION, None, (), {}))
+    parts = [f"local RQ_PREFIX, TICKET_DATA = {_literal(RQ_KEY_PREFIX.encode())}, {_literal(ticket_data)}"]
+    for module in MODULES:
+        parts.append(f"local {module} = (function()\n{(LUA_DIRECTORY / f'{module}.lua').read_text('utf-8')}\nend)()")
+    modules = "\n".join(parts)
+    name = "taskloom_" + hashlib.sha256((_FRAME + modules).encode()).hexdigest()[:16]
+    return Library(name, f"#!lua name={name}" + _FRAME.format(name=name, modules=modules))

@@ -1,0 +1,187 @@
+-- Attempts: starting one, the ways that it can end, and the history and figures that it leaves.
+local attempts = {}
+
+local MAX_ATTEMPTS = 3
+local MAX_LOSSES = 3
+local FIRST_BACKOFF, LONGEST_BACKOFF = 1000, 300000
+local KEPT_ATTEMPTS = 100
+local DURATIONS = { 10, 100, 1000, 10000, 60000, 600000, 3600000 }
+
+local tally
+
+function attempts.open()
+  tally = {}
+end
+
+local function measure(task, outcome)
+  local figures = tally[task.handler] or {}
+  tally[task.handler] = figures
+  local took, bucket = call.now - task.started, 1
+  while DURATIONS[bucket] and took > DURATIONS[bucket] do
+    bucket = bucket + 1
+  end
+  bucket = DURATIONS[bucket] or 'longer'
+  figures[outcome] = (figures[outcome] or 0) + 1
+  figures[bucket] = (figures[bucket] or 0) + 1
+  if took > 0 then figures.ms = (figures.ms or 0) + took end
+end
+
+function attempts.flush()
+  for handler, figures in pairs(tally) do
+    for name, amount in pairs(figures) do
+      call.write('HINCRBY', call.prefix .. 'figures', handler .. ' ' .. name, call.digits(amount))
+    end
+  end
+end
+
+function attempts.entry(task, outcome, ended)
+  return { attempt = task.attempts, outcome = outcome, by = task.holder, started_at = task.started, ended_at = ended }
+end
+
+local function remember(task, entry)
+  local key = call.prefix .. 'history:' .. task.id
+  call.write('RPUSH', key, cjson.encode(entry))
+  call.write('LTRIM', key, -KEPT_ATTEMPTS, -1)
+  call.spent = call.spent + 2
+  task.more.history, task.holder = true, ''
+end
+
+-- A plain success stays in the record, which saves most tasks a history of their own. This moves it
+-- out before the record is used again.
+function attempts.archive(task)
+  if task.state == 'completed' and task.holder ~= '' then remember(task, attempts.entry(task, 'completed', task.changed)) end
+end
+
+local function set_error(task, problem)
+  if problem or task.more.erred then tables.set('error', task.id, problem or false) end
+  task.more.erred = problem and true or nil
+end
+
+-- Ends the current attempt. The caller then moves the task.
+function attempts.close(task, outcome, problem, traceback)
+  local entry = attempts.entry(task, outcome, call.now)
+  entry.error, entry.traceback = problem, traceback
+  measure(task, outcome)
+  remember(task, entry)
+  if problem then set_error(task, problem) end
+  task.token, task.more.lease, task.more.graced, task.more.user = '', nil, nil, nil
+end
+
+local function number(task, holder)
+  if not task.more.numbered then task.attempts = task.attempts + 1 end
+  task.more.numbered, task.holder, task.started = nil, holder, call.now
+end
+
+function attempts.start(task, holder, token)
+  number(task, holder)
+  task.token = token
+  states.transition(task, 'running')
+end
+
+-- An outcome reported for a task that is not running: by someone who never started it, or, with its
+-- token, by a holder whose lease has lapsed while nobody else took the task.
+function attempts.adopt(task, holder, token)
+  if task.state == 'running' then return end
+  if token then
+    task.more.numbered = true
+    if task.state ~= 'ready' then states.transition(task, 'ready') end
+  end
+  number(task, holder)
+end
+
+function attempts.complete(task, result)
+  if result then tables.set('result', task.id, result) end
+  set_error(task, nil)
+  task.succeeded = true
+  if task.more.verify then
+    attempts.close(task, 'completed')
+    return states.transition(task, 'verifying')
+  end
+  measure(task, 'completed')
+  task.token, task.more.lease, task.more.graced, task.more.user = '', nil, nil, nil
+  states.transition(task, 'completed')
+end
+
+-- `retry` is false for none, true to back off, or a delay.
+function attempts.fail(task, problem, traceback, retry)
+  local more = task.more
+  attempts.close(task, 'failed', problem, traceback)
+  more.failures = (more.failures or 0) + 1
+  if not retry or more.once or more.failures >= (more.max_attempts or MAX_ATTEMPTS) then
+    return states.transition(task, 'failed')
+  end
+  if retry == true then
+    local jitter = 0.5 + (task.id * 7919 + call.now) % 1000 / 2000
+    retry = math.min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ^ (more.failures - 1)) * jitter
+  end
+  states.schedule(task, call.now + math.floor(retry))
+end
+
+-- The token stays, so that a late result counts if it comes before the next taker.
+function attempts.lose(task, problem)
+  local more, token = task.more, task.token
+  attempts.close(task, 'lost', problem)
+  more.losses, task.token = (more.losses or 0) + 1, token
+  states.transition(task, (more.once or more.losses >= MAX_LOSSES) and 'failed' or 'ready')
+end
+
+-- Ends an attempt at no cost: the next one has the same number.
+function attempts.release(task, outcome)
+  if task.more.once and outcome == 'interrupted' then
+    attempts.close(task, outcome, 'Its worker stopped it part-way, and retryOnFailure is false, so it was not run again.')
+    return states.transition(task, 'failed')
+  end
+  attempts.close(task, outcome)
+  task.more.numbered = true
+  states.transition(task, 'ready')
+end
+
+-- Takes a task's claim away, whoever holds it.
+function attempts.revoke(task, outcome)
+  if task.state == 'running' and not task.more.counts then attempts.close(task, outcome) end
+  task.token = ''
+  records.touch(task)
+end
+
+function attempts.reject(task, notes, judge)
+  local problem = notes or 'Verification failed.'
+  task.holder, task.started, task.more.verdict = judge, call.now, 'failed'
+  attempts.close(task, 'rejected', problem)
+end
+
+-- Clears what the last attempt left, for a retry or, with `from_start`, a reset.
+function attempts.clear(task, from_start)
+  local more = task.more
+  attempts.archive(task)
+  more.failures, more.losses, more.verdict, task.token = nil, nil, nil, ''
+  for _, name in ipairs({ 'result', 'verdict_notes', 'progress' }) do
+    tables.set(name, task.id, false)
+  end
+  if from_start or more.counts then set_error(task, nil) end
+  if from_start then
+    if task.attempts > 0 then more.resets = (more.resets or 0) + 1 end
+    task.attempts, more.numbered = 0, nil
+  elseif task.attempts > 0 and not more.numbered and not more.counts then
+    task.attempts, more.numbered = task.attempts + 1, true
+  end
+  records.announce(task)
+end
+
+-- Refuses a token that is not the task's, and the lack of one while the task is claimed.
+function attempts.require_token(task, token)
+  if token and token ~= task.token then
+    call.refuse('stale_claim', 'The claim on ' .. records.label(task) .. ' is no longer held: the task is ' .. task.state
+      .. (task.state == 'running' and task.holder ~= '' and ' for ' .. task.holder or '')
+      .. '. Stop working on it, and claim another.')
+  elseif not token and task.token ~= '' and task.state == 'running' then
+    call.refuse('conflict', records.label(task) .. ' is claimed by ' .. task.holder
+      .. '. Pass its claimToken, or cancel or reset the task to revoke the claim.')
+  end
+end
+
+function attempts.lease(task, term, user)
+  task.more.lease, task.more.graced, task.more.user, task.due = term, nil, user, call.now + term
+  records.touch(task)
+end
+
+return attempts

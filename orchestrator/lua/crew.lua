@@ -1,0 +1,122 @@
+-- Workers' sessions. A session is the life of one process that runs handlers, and its one lease
+-- covers every task that it holds, so renewing costs the same at any concurrency.
+local crew = {}
+
+local LEASE = 10000
+local SHOWN_EXECUTIONS = 16
+local ENDED_A_STEP = 100
+
+function crew.held(session)
+  return redis.call('SMEMBERS', call.prefix .. 'held:' .. session)
+end
+
+-- A handler's limit is the strictest that any live session declares.
+local function merge_limits(session, declared)
+  local by_session = cjson.decode(tables.get('meta', 'declared_limits') or '{}')
+  if not by_session[session] and not declared then return end
+  by_session[session] = declared
+  local merged = {}
+  for _, limits in pairs(by_session) do
+    for handler, limit in pairs(limits) do
+      merged[handler] = merged[handler] or {}
+      for name, value in pairs(limit) do
+        merged[handler][name] = math.min(value, merged[handler][name] or value)
+      end
+    end
+  end
+  tables.set('meta', 'declared_limits', next(by_session) ~= nil and cjson.encode(by_session))
+  tables.set('meta', 'limits', next(merged) ~= nil and cjson.encode(merged))
+end
+
+-- In: session, worker, handlers (name to description), limits. Starts the session's lease.
+steps.operations.enlist = {
+  phases = { function(args)
+    tables.set('sessions', args.session, '0')
+    call.write('ZADD', call.prefix .. 'leases', call.digits(call.now + LEASE), args.session)
+    merge_limits(args.session, args.limits)
+    for handler, description in pairs(args.handlers) do
+      if tables.get('handlers', handler) ~= description then tables.set('handlers', handler, description) end
+      call.batch('SADD', call.prefix .. 'queues', handler)
+      for priority = 1, 3 do
+        rq.list_queue(rq.queue(handler, priority))
+      end
+    end
+  end },
+}
+
+-- In: session, handlers, and worker if RQ is to show its jobs.
+-- Out: alive (false once the lease has lapsed), running, waiting, suspended.
+steps.operations.renew = {
+  concurrent = true,
+  phases = { function(args, outcome)
+    outcome.alive = redis.call('ZSCORE', call.prefix .. 'leases', args.session) and true or false
+    if outcome.alive then call.write('ZADD', call.prefix .. 'leases', call.digits(call.now + LEASE), args.session) end
+    local held, jobs = crew.held(args.session), {}
+    for i = 1, math.min(#held, SHOWN_EXECUTIONS) do
+      jobs[i] = rq.job_id(held[i], records.find(held[i]).serial)
+    end
+    if args.worker then rq.show_executions(args.worker, jobs, LEASE) end
+    outcome.running, outcome.waiting, outcome.suspended = #held, 0, rq.is_suspended()
+    tables.preload('load', args.handlers)
+    for _, handler in ipairs(args.handlers) do
+      local load = tickets.load(handler)
+      outcome.waiting = outcome.waiting + load[1] + load[2] + load[3]
+    end
+  end },
+}
+
+-- `problem` is why the attempts were lost, or '' if they were only interrupted.
+function steps.actions.end_attempts(ids, problem)
+  local failures = steps.operation.args.failures or {}
+  for _, id in ipairs(ids) do
+    local task = records.find(id)
+    if failures[task.token] then
+      attempts.fail(task, failures[task.token], nil, true)
+    elseif problem == '' then
+      attempts.release(task, 'interrupted')
+    else
+      attempts.lose(task, problem)
+    end
+  end
+end
+
+local function end_session(session, problem)
+  local held = crew.held(session)
+  for first = 1, #held, ENDED_A_STEP do
+    steps.push('end_attempts', { unpack(held, first, math.min(#held, first + ENDED_A_STEP - 1)) }, problem)
+  end
+  tables.set('sessions', session, false)
+  call.batch('ZREM', call.prefix .. 'leases', session)
+  merge_limits(session, nil)
+end
+
+-- In: session, problem, failures (token to error, for the attempts that were at fault).
+steps.operations.retire = {
+  phases = { function(args) end_session(args.session, args.problem) end },
+}
+
+-- Ends sessions whose lease has lapsed, unless an outage has just ended. Returns whether there may be more.
+function crew.reap(resumed)
+  if resumed + LEASE > call.now then return false end
+  local lapsed = redis.call('ZRANGEBYSCORE', call.prefix .. 'leases', '-inf', call.digits(call.now), 'LIMIT', 0, 10)
+  for _, session in ipairs(lapsed) do
+    end_session(session, 'Its worker stopped renewing its lease.')
+  end
+  return #lapsed == 10
+end
+
+-- In: names, or nothing for all. Out: for each handler, its description, live workers and load.
+function views.reads.handlers(args)
+  local found = {}
+  for _, name in ipairs(args.names or redis.call('SRANDMEMBER', call.prefix .. 'queues', 1000)) do
+    local load = tickets.load(name)
+    found[#found + 1] = {
+      name = name, description = tables.get('handlers', name) or nil, limit = call.limits[name],
+      workers = #rq.listeners(rq.queue(name, 2), args.names and 1 or 1000),
+      waiting = load[1] + load[2] + load[3], running = tickets.running(name),
+    }
+  end
+  return found
+end
+
+return crew

@@ -1,0 +1,104 @@
+-- Chooses which tasks a worker gets: by priority, fairly between handlers, within the fleet's limits.
+local dispatch = {}
+
+local MINUTE = 60000
+local MOST_BYTES = 2000000 -- of params in one reply
+
+-- How many more of a handler's tasks may start now, and if its rate allows none, how soon one may.
+function dispatch.allowance(handler)
+  local limit, allowed = call.limits[handler], math.huge
+  if not limit then return allowed end
+  if limit.concurrency then allowed = limit.concurrency - tickets.running(handler) end
+  if not limit.per_minute then return allowed end
+  local key, since = call.prefix .. 'starts:' .. handler, '(' .. call.digits(call.now - MINUTE)
+  local left = limit.per_minute - redis.call('ZCOUNT', key, since, '+inf')
+  if left > 0 then return math.min(allowed, left) end
+  local oldest = redis.call('ZRANGEBYSCORE', key, since, '+inf', 'WITHSCORES', 'LIMIT', -left, 1)
+  return 0, oldest[2] + MINUTE - call.now
+end
+
+function dispatch.start(task, args)
+  attempts.start(task, args.worker, string.format('%s.%s.%d', args.session, task.id, task.serial))
+  local limit = call.limits[task.handler]
+  if limit and limit.per_minute then
+    local key = call.prefix .. 'starts:' .. task.handler
+    call.batch('ZADD', key, call.digits(call.now), task.token)
+    call.write('ZREMRANGEBYSCORE', key, '-inf', call.digits(call.now - MINUTE))
+    call.write('PEXPIRE', key, 2 * MINUTE)
+  end
+end
+
+-- Shares out free slots, each to the handler with the fewest running, so a slow one can't fill them all.
+local function share(handlers, priority, free, allowed)
+  local shares, room, running, candidates = {}, {}, {}, {}
+  for _, handler in ipairs(handlers) do
+    room[handler] = math.min(tickets.load(handler)[priority], allowed[handler])
+    if room[handler] > 0 then
+      candidates[#candidates + 1] = handler
+      shares[handler], running[handler] = 0, tickets.running(handler)
+    end
+  end
+  if #candidates == 1 then
+    shares[candidates[1]] = math.min(free, room[candidates[1]])
+    return candidates, shares
+  end
+  for _ = 1, free do
+    local best
+    for _, handler in ipairs(candidates) do
+      if shares[handler] < room[handler] and (not best or running[handler] < running[best]) then best = handler end
+    end
+    if not best then break end
+    shares[best], running[best] = shares[best] + 1, running[best] + 1
+  end
+  return candidates, shares
+end
+
+-- Claims up to `args.free` tasks into `outcome.claimed`. Sets `outcome.again` to how soon it is worth
+-- asking again without being told.
+function dispatch.claim(args, outcome)
+  local handlers, allowed, claimed, bytes = {}, {}, outcome.claimed, 0
+  if #args.handlers > 1 then tables.preload('load', args.handlers) end
+  for i = 1, #args.handlers do
+    local handler = args.handlers[(i + args.turn) % #args.handlers + 1] -- ties go to each in turn
+    local load = tickets.load(handler)
+    if load[1] + load[2] + load[3] > 0 then
+      local wait
+      handlers[#handlers + 1] = handler
+      allowed[handler], wait = dispatch.allowance(handler)
+      if wait then outcome.again = math.min(wait, outcome.again or wait) end
+    end
+  end
+  if #handlers == 0 or rq.is_suspended() then return end
+  for priority = 1, 3 do
+    local candidates, shares = share(handlers, priority, args.free - #claimed, allowed)
+    for _, handler in ipairs(candidates) do
+      local wanted, more = shares[handler], true
+      while wanted > 0 and more do
+        if bytes > MOST_BYTES or call.spent > 2 * call.budget + 1000 then
+          outcome.again = 0
+          return
+        end
+        local tasks, ids = nil, {}
+        -- A few first, so that tasks with large params don't come by the hundred.
+        local batch = #claimed == 0 and 4 or math.ceil(MOST_BYTES / 4 / (bytes / #claimed + 1))
+        tasks, more = tickets.pop(handler, priority, math.min(wanted, batch))
+        for _, task in ipairs(tasks) do
+          if task.state == 'failed' then
+            resets.retry(task)
+          else
+            dispatch.start(task, args)
+            ids[#ids + 1], claimed[#claimed + 1] = task.id, task.id
+          end
+        end
+        tables.preload('params', ids)
+        for _, id in ipairs(ids) do
+          bytes = bytes + #(tables.get('params', id) or '')
+        end
+        wanted, allowed[handler] = wanted - #ids, allowed[handler] - #ids
+      end
+    end
+    if #claimed == args.free then return end
+  end
+end
+
+return dispatch

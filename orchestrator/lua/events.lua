@@ -1,0 +1,36 @@
+-- The workspace's event stream: one entry for each call that changed something people can see.
+--
+--   tasks    "7:ready 8:deleted"
+--   groups   the ids of the roots of those tasks
+--   offered  "1" when a task became ready for agents
+local events = {}
+
+local KEPT = 1000
+
+local changes, roots, seen, offered
+
+function events.open()
+  changes, roots, seen, offered = {}, {}, {}, '0'
+end
+
+function events.add(task)
+  changes[#changes + 1] = task.id .. ':' .. task.state
+  if not seen[task.root] then
+    seen[task.root] = true
+    roots[#roots + 1] = task.root
+  end
+  if task.state == 'ready' and task.handler == '' then offered = '1' end
+end
+
+function events.flush()
+  if #changes == 0 then return end
+  call.write('XADD', call.prefix .. 'events', 'MAXLEN', '~', KEPT, '*',
+    'tasks', table.concat(changes, ' '), 'groups', table.concat(roots, ' '), 'offered', offered)
+end
+
+function events.latest()
+  local last = redis.call('XREVRANGE', call.prefix .. 'events', '+', '-', 'COUNT', 1)[1]
+  return last and last[1] or '0-0'
+end
+
+return events

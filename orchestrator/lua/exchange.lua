@@ -1,0 +1,93 @@
+-- A worker's one call: record every finished slot and claim for every free one.
+--
+-- In: session, worker, turn, handlers, free, done, and optionally verify or job.
+--   done    {id, token, 'completed', result} | {id, token, 'failed', error, traceback, retry}
+--           | {id, token, 'interrupted'}
+--   turn    counts the session's calls. A repeat claims nothing and gets the same tasks again.
+--   verify  also return the tokens that the session still holds
+--   job     claim only this ticket, which a stock RQ worker has taken off its queue
+-- Out: tasks as [id, token, handler, attempt, key, params, timeout, sources], again, held.
+
+local POSTPONED = 1000
+
+local function finish(args)
+  local ids = {}
+  for i, report in ipairs(args.done) do
+    ids[i] = report[1]
+  end
+  tables.preload('tasks', ids)
+  tables.preload('dependents', ids)
+  for _, report in ipairs(args.done) do
+    local task, outcome = records.find(report[1]), report[3]
+    if task and task.token == report[2] and (task.state == 'running' or outcome ~= 'interrupted') then
+      task.reported = true
+      attempts.adopt(task, args.worker, report[2])
+      if outcome == 'completed' then
+        attempts.complete(task, report[4] ~= 'null' and report[4])
+      elseif outcome == 'failed' then
+        attempts.fail(task, report[4], report[5] or nil, report[6])
+      else
+        attempts.release(task, outcome)
+      end
+    end
+  end
+  args.done = nil
+end
+
+local function claim_job(args, outcome)
+  local task = tickets.task(args.job)
+  if not task or task.ticket ~= 'queued' and task.ticket ~= 'failed' then return end
+  task.in_queue = false
+  if task.state == 'failed' then return resets.retry(task) end
+  local allowed, wait = dispatch.allowance(task.handler)
+  local offered = false
+  for _, handler in ipairs(args.handlers) do
+    offered = offered or handler == task.handler
+  end
+  -- A stock worker can't skip a queue, so what it may not run steps aside for a while.
+  if not offered or allowed <= 0 then return states.schedule(task, call.now + (wait or POSTPONED)) end
+  task.stock = true
+  dispatch.start(task, args)
+  outcome.claimed[1] = task.id
+end
+
+local function claim(args, outcome)
+  outcome.claimed = {}
+  local last = tables.get('sessions', args.session)
+  if not last then return end
+  local turn, ids = string.match(last, '^(%d+)(.*)')
+  if args.turn <= tonumber(turn) then
+    if args.turn == tonumber(turn) then outcome.claimed = lists.split(ids) end
+    return
+  end
+  if args.job then claim_job(args, outcome) elseif args.free > 0 then dispatch.claim(args, outcome) end
+  tables.set('sessions', args.session, call.digits(args.turn) .. ' ' .. table.concat(outcome.claimed, ' '))
+end
+
+local function reply(outcome, args)
+  local rows, prefix = {}, args.session .. '.'
+  for _, id in ipairs(outcome.claimed) do
+    local task = records.find(id)
+    if task and task.state == 'running' and string.sub(task.token, 1, #prefix) == prefix then
+      local more = task.more
+      rows[#rows + 1] = string.format('["t%s","%s","%s",%d,"%d-%d",', id, task.token, task.handler, task.attempts,
+        task.created, more.resets or 0) .. (tables.get('params', id) or '{}') .. ',' .. (more.timeout or 'null')
+        .. ',' .. (more.sources and tables.get('sources', id) or 'null') .. ']'
+    end
+  end
+  local held = args.verify and views.map(crew.held(args.session), function(id) return records.find(id).token end)
+  return '[[' .. table.concat(rows, ',') .. '],' .. (outcome.again or 'null') .. ',' .. (held and cjson.encode(held) or 'null') .. ']'
+end
+
+steps.operations.exchange = { phases = { finish, claim }, reply = reply }
+
+-- In: id, token, text. Replaces what a running attempt shows as its progress or output.
+steps.operations.progress = {
+  phases = { function(args)
+    local task = records.find(args.id)
+    if task and task.token == args.token then
+      tables.set('progress', task.id, args.text)
+      records.announce(task)
+    end
+  end },
+}

@@ -1,0 +1,94 @@
+-- The entry points. Each takes the key prefix, the workspace, a name, JSON arguments and, for a
+-- write, a request id. It returns one letter and then JSON:
+--   R  the reply
+--   E  {refusal, message}; nothing was changed
+--   B  a wide operation is under way: call `advance` until it ends, then make the same call again
+local main = {}
+
+local REQUEST_LIFE = 600000
+
+local function answer(reply)
+  return 'R' .. (type(reply) == 'string' and reply or cjson.encode(reply))
+end
+
+local function conclude(name, outcome, args)
+  if outcome.refusal then return 'E' .. cjson.encode(outcome) end
+  local reply = steps.operations[name].reply
+  return answer(reply and reply(outcome, args) or outcome)
+end
+
+local function is_refusal(problem)
+  return type(problem) == 'table' and problem.refusal
+end
+
+-- Runs the open operation as far as the budget goes. Returns its outcome if it ended.
+local function proceed()
+  local operation = steps.operation
+  local ok, ended = pcall(steps.run)
+  if not ok then
+    if not is_refusal(ended) then error(ended, 0) end
+    store.open()
+    operation.outcome = ended
+  elseif not ended then
+    steps.suspend()
+    store.commit()
+    return nil
+  end
+  steps.close()
+  -- A request that changed nothing can simply run again, unless someone else has run it for its caller.
+  if operation.request and (operation.stored or #records.changed() > 0) then
+    call.write('SET', call.prefix .. 'request:' .. operation.request,
+      cjson.encode({ name = operation.name, outcome = operation.outcome }), 'PX', REQUEST_LIFE)
+  end
+  store.commit()
+  return operation.outcome
+end
+
+local function write(name, args, request)
+  local operation = steps.operations[name]
+  if name == 'advance' then
+    if not call.suspended then return 'R{}' end
+    steps.open(cjson.decode(call.suspended))
+    return proceed() and 'R{}' or 'B'
+  elseif operation.concurrent then
+    local outcome = {}
+    operation.phases[1](args, outcome)
+    store.commit()
+    return answer(outcome)
+  elseif call.suspended then
+    return 'B'
+  end
+  local earlier = request and redis.call('GET', call.prefix .. 'request:' .. request)
+  if earlier then
+    earlier = cjson.decode(earlier)
+    if earlier.name ~= name then call.refuse('conflict', 'That request id was already used for something else.') end
+    return conclude(name, earlier.outcome, args)
+  end
+  steps.begin(name, args, request)
+  local outcome = proceed()
+  return outcome and conclude(name, outcome, args) or 'B'
+end
+
+local function read(name, args)
+  if call.suspended then return 'B' end
+  return answer(views.reads[name](args))
+end
+
+local function entry(run)
+  return function(arguments)
+    local ok, reply = pcall(function()
+      call.open(arguments[1], arguments[2])
+      store.open()
+      steps.open(nil)
+      return run(arguments[3], cjson.decode(arguments[4]), arguments[5])
+    end)
+    store.open() -- lets go of what the call had cached
+    if ok then return reply end
+    if is_refusal(reply) then return 'E' .. cjson.encode(reply) end
+    error(reply, 0)
+  end
+end
+
+main.read, main.write = entry(read), entry(write)
+
+return main

@@ -1,0 +1,137 @@
+-- RQ's keys and layouts, which are not a public API. Nothing else in the engine knows them.
+local rq = {}
+
+local PRIORITIES = { 'high', 'medium', 'low' }
+local KEPT = { finished = 25, failed = 1000 } -- tickets a queue
+local EXECUTION = 'claim'
+local JOB = RQ_PREFIX .. ':job:'
+
+local stamped, stamp
+
+-- The call's time as RQ writes it. Lua in Redis has no calendar, so this is the usual
+-- days-to-date sum over years that start in March.
+local function timestamp()
+  if stamped ~= call.now then
+    local floor = math.floor
+    local days, ms = floor(call.now / 86400000) + 719468, call.now % 86400000
+    local era, day = floor(days / 146097), days % 146097
+    local year = floor((day - floor(day / 1460) + floor(day / 36524) - floor(day / 146096)) / 365)
+    day = day - (365 * year + floor(year / 4) - floor(year / 100))
+    local month = floor((5 * day + 2) / 153)
+    stamped, stamp = call.now, string.format('%04d-%02d-%02dT%02d:%02d:%02d.%03d000Z',
+      era * 400 + year + (month >= 10 and 1 or 0), (month + 2) % 12 + 1, day - floor((153 * month + 2) / 5) + 1,
+      floor(ms / 3600000), floor(ms / 60000) % 60, floor(ms / 1000) % 60, ms % 1000)
+  end
+  return stamp
+end
+
+function rq.queue(handler, priority)
+  return call.workspace .. '.' .. handler .. '.' .. PRIORITIES[priority]
+end
+
+function rq.queue_key(queue)
+  return RQ_PREFIX .. ':queue:' .. queue
+end
+
+function rq.job_id(id, serial)
+  return string.format('%s-t%s-%d', call.workspace, id, serial)
+end
+
+function rq.parse(job)
+  local id, serial = string.match(job, '%-t(%d+)%-(%d+)$')
+  return id, tonumber(serial)
+end
+
+function rq.status(job)
+  return redis.call('HGET', JOB .. job, 'status')
+end
+
+function rq.is_suspended()
+  return redis.call('EXISTS', RQ_PREFIX .. ':suspended') == 1
+end
+
+function rq.list_queue(queue)
+  call.batch('SADD', RQ_PREFIX .. ':queues', rq.queue_key(queue))
+end
+
+-- RQ reads a registry's score as an expiry in seconds. Ours are milliseconds, so it never expires them.
+local function register(registry, queue, member)
+  call.batch('ZADD', RQ_PREFIX .. ':' .. registry .. ':' .. queue, call.digits(call.now), member)
+end
+
+-- A ticket carries no user text, because rq-dashboard renders some of its fields as HTML.
+local function write(job, queue, task, status, ...)
+  local now = timestamp()
+  call.write('HSET', JOB .. job, 'data', TICKET_DATA, 'status', status, 'origin', queue, 'timeout', '-1',
+    'description', 't' .. task.id, 'created_at', now, 'enqueued_at', now, ...)
+end
+
+function rq.enqueue(job, queue, task)
+  write(job, queue, task, 'queued')
+  call.batch('RPUSH', rq.queue_key(queue), job)
+end
+
+function rq.start(job, queue, task, exists)
+  if exists then
+    call.write('HSET', JOB .. job, 'status', 'started', 'started_at', timestamp(), 'worker_name', task.holder)
+  else
+    write(job, queue, task, 'started', 'started_at', timestamp(), 'worker_name', task.holder)
+  end
+  register('wip', queue, job .. ':' .. EXECUTION)
+end
+
+-- `status` is finished or failed.
+function rq.finish(job, queue, task, status)
+  write(job, queue, task, status, 'ended_at', timestamp())
+  register(status, queue, job)
+end
+
+function rq.unregister(job, queue, status)
+  if status == 'started' then
+    call.batch('ZREM', RQ_PREFIX .. ':wip:' .. queue, job .. ':' .. EXECUTION)
+  else
+    call.batch('ZREM', RQ_PREFIX .. ':failed:' .. queue, job)
+  end
+end
+
+function rq.delete(job)
+  call.batch('DEL', '', JOB .. job)
+end
+
+function rq.room(status)
+  return KEPT[status]
+end
+
+-- Drops the oldest tickets of a registry that is about to gain `added`.
+function rq.trim(status, queue, added)
+  local key = RQ_PREFIX .. ':' .. status .. ':' .. queue
+  for _, job in ipairs(redis.call('ZREVRANGE', key, math.max(0, KEPT[status] - added), KEPT[status] + 1000)) do
+    call.batch('ZREM', key, job)
+    rq.delete(job)
+  end
+end
+
+-- Shows what a worker is running, for as long as its lease.
+function rq.show_executions(worker, jobs, lease)
+  local key, seconds = RQ_PREFIX .. ':worker:' .. worker .. ':executions', call.digits(call.now / 1000)
+  call.batch('DEL', '', key)
+  for _, job in ipairs(jobs) do
+    local execution = job .. ':' .. EXECUTION
+    call.batch('SADD', key, execution)
+    call.write('HSET', RQ_PREFIX .. ':execution:' .. execution,
+      'job_id', job, 'worker_name', worker, 'created_at', seconds, 'last_heartbeat', seconds)
+    call.write('PEXPIRE', RQ_PREFIX .. ':execution:' .. execution, lease)
+  end
+  if #jobs > 0 then call.write('PEXPIRE', key, lease) end
+end
+
+-- The names of the live workers, ours or stock, that listen to a queue.
+function rq.listeners(queue, most)
+  local names, prefix = {}, RQ_PREFIX .. ':worker:'
+  for _, key in ipairs(redis.call('SRANDMEMBER', RQ_PREFIX .. ':workers:' .. queue, 1000)) do
+    if #names < most and redis.call('EXISTS', key) == 1 then names[#names + 1] = string.sub(key, #prefix + 1) end
+  end
+  return names
+end
+
+return rq

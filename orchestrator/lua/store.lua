@@ -1,0 +1,67 @@
+-- Writes a call's changes. Every index is derived here, from a record as it was and as it is.
+local store = {}
+
+local AT = records.AT
+
+-- Forgets everything read or changed, but not written, in this call.
+function store.open()
+  call.discard()
+  tables.open()
+  records.open()
+  tickets.open()
+  attempts.open()
+  events.open()
+end
+
+local function session_of(ticket, token)
+  return (ticket == 'started' or ticket == 'stock') and string.match(token, '^[^.]+')
+end
+
+local function save_lane(task, stored)
+  local lane = task.state ~= 'deleted' and lanes.of(task)
+  local root = stored and stored[AT.root]
+  if lane == task.lane and root == task.root then return end
+  local member = lanes.member(task.root, task.id)
+  if stored then call.batch('ZREM', lanes.key(task.lane), root == task.root and member or lanes.member(root, task.id)) end
+  if lane then call.batch('ZADD', lanes.key(lane), '0', member) end
+  task.lane = lane
+end
+
+local function save_claim(task, stored)
+  local before, session = stored and session_of(stored[AT.ticket], stored[AT.token]), session_of(task.ticket, task.token)
+  if before ~= session then
+    if before then call.batch('SREM', call.prefix .. 'held:' .. before, task.id) end
+    if session then call.batch('SADD', call.prefix .. 'held:' .. session, task.id) end
+  end
+  if before and not task.reported and (not session or stored[AT.token] ~= task.token) then
+    call.ring('revoked ' .. stored[AT.token])
+  end
+end
+
+local function save_timer(task, stored)
+  if task.due == (stored and stored[AT.due] or 0) then return end
+  if task.due == 0 then return call.batch('ZREM', call.prefix .. 'timers', task.id) end
+  call.batch('ZADD', call.prefix .. 'timers', call.digits(task.due), task.id)
+  return task.state == 'scheduled' and task.due - call.now < 2000
+end
+
+function store.commit()
+  local key, due_soon = call.prefix .. 'tasks', false
+  for _, task in ipairs(records.changed()) do
+    local stored = task.stored
+    if task.state == 'deleted' then call.batch('HDEL', key, task.id) else call.batch('HSET', key, task.id, records.encode(task)) end
+    save_lane(task, stored)
+    save_claim(task, stored)
+    due_soon = save_timer(task, stored) or due_soon
+    tickets.save(task)
+    if task.announced or not stored or stored[AT.state] ~= task.state then events.add(task) end
+  end
+  if due_soon then call.ring('timer') end
+  tickets.flush()
+  attempts.flush()
+  events.flush()
+  tables.flush()
+  call.flush()
+end
+
+return store

@@ -1,0 +1,52 @@
+-- Writes the user's text beside a task: its fields, its tag index and its notes.
+local texts = {}
+
+local MOST_NOTES = 1000
+
+function texts.tags(id)
+  local tags = tables.get('tags', id)
+  return tags and cjson.decode(tags) or {}
+end
+
+function texts.index_tags(task)
+  for _, tag in ipairs(texts.tags(task.id)) do
+    call.batch('ZADD', lanes.key('tag:' .. tag), '0', lanes.member(task.root, task.id))
+    call.spent = call.spent + 0.5
+  end
+end
+
+function texts.unindex_tags(task)
+  for _, tag in ipairs(texts.tags(task.id)) do
+    call.batch('ZREM', lanes.key('tag:' .. tag), lanes.member(task.root, task.id))
+    call.spent = call.spent + 0.5
+  end
+end
+
+-- `fields` maps names in records.TEXTS to text, or to false to clear.
+function texts.set(task, fields)
+  for name, value in pairs(fields) do
+    tables.set(name, task.id, value)
+  end
+end
+
+function texts.note(task, author, text)
+  local count = (task.more.notes or 0) + 1
+  if count > MOST_NOTES then
+    call.refuse('invalid', records.label(task) .. ' already has ' .. MOST_NOTES .. ' notes, the most that a task can have.')
+  end
+  task.more.notes = count
+  call.write('RPUSH', call.prefix .. 'notes:' .. task.id, cjson.encode({ at = call.now, by = author, text = text }))
+  records.announce(task)
+end
+
+function texts.delete(task)
+  texts.unindex_tags(task)
+  for _, name in ipairs(records.TEXTS) do
+    call.batch('HDEL', call.prefix .. name, task.id)
+  end
+  call.spent = call.spent + 1
+  if task.more.history then call.batch('DEL', '', call.prefix .. 'history:' .. task.id) end
+  if task.more.notes then call.batch('DEL', '', call.prefix .. 'notes:' .. task.id) end
+end
+
+return texts

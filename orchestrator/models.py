@@ -1,0 +1,200 @@
+"""What callers get back. `dump()` gives the camelCase form that tools and commands print."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from orchestrator.inputs import ExecutionConfig, Priority, State, Verdict
+
+Outcome = Literal["running", "completed", "failed", "cancelled", "stalled", "waiting"]
+Ending = Literal["completed", "failed", "lost", "interrupted", "released", "cancelled", "expanded", "rejected"]
+
+
+class Output(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True
+    )
+
+    def dump(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class Row(Output):
+    """A task in a list. Only lists that explain or offer work fill more than the first three fields."""
+
+    id: str
+    title: str
+    state: State
+    priority: Priority | None = None
+    handler: str | None = None
+    group_id: str | None = None
+    parent_id: str | None = None
+    container: bool | None = None
+    claimed_by: str | None = None
+    error: str | None = None
+    dependencies: list[str] | None = None
+
+
+class Attempt(Output):
+    attempt: int
+    outcome: Ending
+    by: str
+    started_at: datetime
+    ended_at: datetime
+    error: str | None = None
+    traceback: str | None = None
+
+
+class TaskNote(Output):
+    at: datetime
+    by: str
+    text: str
+
+
+class ExecutionStatus(Output):
+    state: State
+    attempts: int
+    last_error: str | None = None
+    claimed_by: str | None = None
+    started_at: datetime | None = None
+    lease_expires_at: datetime | None = None
+    scheduled_for: datetime | None = None
+    progress: str | None = None
+
+
+class Task(Output):
+    id: str
+    title: str
+    completed: bool
+    created_at: datetime
+    execution_status: ExecutionStatus
+    description: str | None = None
+    tags: list[str] | None = None
+    priority: Priority | None = None
+    due_date: str | None = None
+    group_id: str | None = None
+    parent_id: str | None = None
+    execution_order: int | None = None
+    subtask_count: int | None = None
+    dependencies: list[str] | None = None
+    blocked_by: list[str] | None = None
+    root_causes: list[Row] | None = None
+    execution_config: ExecutionConfig | None = None
+    result: Any = None
+    history: list[Attempt] | None = None
+    notes: list[TaskNote] | None = None
+    verification_method: str | None = None
+    verification_status: Verdict | None = None
+    verification_notes: str | None = None
+    completed_at: datetime | None = None
+
+    @property
+    def state(self) -> State:
+        return self.execution_status.state
+
+
+class Claim(Task):
+    """A claimed task, with what its holder needs to do it."""
+
+    claim_token: str
+    dependency_results: dict[str, Any] | None = None
+    earlier_errors: list[str] | None = None
+
+
+class Page(Output):
+    tasks: list[Row]
+    next_cursor: str | None = None
+
+
+class Added(Output):
+    task_ids: list[str]
+    warnings: list[str] | None = None
+
+
+class Group(Added):
+    group_id: str
+    main_task_id: str
+
+
+class Effects(Output):
+    """What a change set off. `unblocked` names the first 100, and `unblocked_count` appears past that."""
+
+    unblocked: list[Row]
+    unblocked_count: int | None = None
+    auto_completed: list[str]
+
+
+class Change(Effects):
+    task: Task
+
+
+class Affected(Output):
+    """The first 1,000 ids, and how many there were."""
+
+    ids: list[str]
+    count: int
+
+
+class Deletion(Affected, Effects):
+    pass
+
+
+class Status(Output):
+    """A group, or some chosen tasks, which have no `group_id` or `main_task`."""
+
+    group_id: str | None = None
+    outcome: Outcome
+    reason: str | None = None
+    counts: dict[State, int]
+    main_task: Task | None = None
+    waiting_for: list[Row] | None = None
+    root_causes: list[Row] | None = None
+    missing_handlers: list[str] | None = None
+    tasks: list[Row]
+    next_cursor: str | None = None
+
+
+class Progress(Output):
+    """The least that says how far some work has come, and which events can change that."""
+
+    outcome: Outcome
+    counts: dict[State, int]
+    event: str
+    main_id: str | None = None
+    outside: bool = False
+
+
+class GroupSummary(Output):
+    main_task: Row
+    outcome: Outcome
+    counts: dict[State, int]
+
+
+class Overview(Output):
+    counts: dict[State, int]
+    groups: list[GroupSummary]
+    next_cursor: str | None = None
+
+
+class Handler(Output):
+    name: str
+    kind: Literal["function", "command", "mcp"] | None = None
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    live_workers: int
+    waiting: int
+    running: int
+    limit: dict[str, int] | None = None
+
+
+class Briefing(Output):
+    """Where an agent left off."""
+
+    claims: list[Claim]
+    counts: dict[State, int]
+    recent: list[Row] = Field(description="Newest first")
+    ready: list[Row]
+    stuck: list[Row]
+    awaiting_verdict: list[Row]

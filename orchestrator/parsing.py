@@ -1,0 +1,127 @@
+"""The one place where untidy input, from a model or a hand-written file, becomes a typed value."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails, from_json
+
+from orchestrator.errors import InvalidInputError
+
+Model = TypeVar("Model", bound=BaseModel)
+Schema = dict[str, Any]
+
+ID_PATTERN = r"^t[1-9][0-9]{0,13}$"
+_LOOSE_ID = re.compile(r"\s*[tT]?0*([1-9][0-9]{0,13})\s*")
+_SHOWN_PROBLEMS = 5
+
+
+def task_number(task_id: object) -> str:
+    """The digits of an id: `t7`, `7` and `"7"` all give `"7"`."""
+    found = _LOOSE_ID.fullmatch(str(task_id))
+    if not found:
+        raise InvalidInputError(f"{str(task_id)[:60]!r} is not a task id. Ids look like t7.")
+    return found[1]
+
+
+def _inline(schema: Schema, definitions: Schema) -> Schema:
+    schema = {key: value for key, value in schema.items() if key not in ("title", "$defs")}
+    if "$ref" in schema:
+        target = definitions[schema.pop("$ref").rpartition("/")[2]]
+        return _inline({key: value for key, value in target.items() if key != "description"}, definitions) | schema
+    if "anyOf" in schema:
+        return _inline(schema.pop("anyOf")[0], definitions) | _inline(schema, definitions)
+    if "items" in schema:
+        schema["items"] = _inline(schema["items"], definitions)
+    if "properties" in schema:
+        schema["properties"] = {name: _inline(field, definitions) for name, field in schema["properties"].items()}
+    if schema.get("default", 0) is None:
+        del schema["default"]
+    return schema
+
+
+@cache
+def schema_of(model: type[BaseModel]) -> Schema:
+    """The model's JSON Schema with no references and one type a property: the first of a union."""
+    schema = model.model_json_schema()
+    schema.pop("description", None)
+    return _inline(schema, schema.get("$defs", {}))
+
+
+def _tidy(value: Any, schema: Schema) -> Any:
+    kind = schema.get("type")
+    if kind in ("object", "array") and isinstance(value, str):
+        with suppress(ValueError):
+            value = from_json(value)
+    if isinstance(value, Mapping) and "properties" in schema:
+        fields, required = schema["properties"], schema.get("required", ())
+        return {
+            name: _tidy(item, fields[name]) if name in fields else item
+            for name, item in value.items()
+            if name not in fields or (item is not None and (item != "" or name in required))
+        }
+    if isinstance(value, list) and "items" in schema:
+        return [_tidy(item, schema["items"]) for item in value]
+    if schema.get("pattern") == ID_PATTERN and (found := _LOOSE_ID.fullmatch(str(value))):
+        return f"t{found[1]}"
+    if isinstance(value, str) and "enum" in schema:
+        return next((option for option in schema["enum"] if option.lower() == value.strip().lower()), value)
+    return value
+
+
+def nearest(name: str, valid: list[str]) -> str:
+    """A sentence that suggests what a misspelt name may have been."""
+    by_lower = {option.lower(): option for option in valid}
+    if close := get_close_matches(name.lower(), by_lower, 1, 0.5):
+        return f'Did you mean "{by_lower[close[0]]}"?'
+    return f"Valid names: {', '.join(valid[:30])}." if valid else "None is expected here."
+
+
+def _path(location: tuple[int | str, ...]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part[:60]}" for part in location).lstrip(".")
+
+
+def _describe(problem: ErrorDetails, schema: Schema) -> str:
+    location = problem["loc"]
+    where = _path(location) or "The input"
+    if problem["type"] == "extra_forbidden":
+        for part in location[:-1]:
+            inner = schema.get("properties", {}).get(part) or schema.get("items") or schema.get("additionalProperties")
+            schema = inner if isinstance(inner, dict) else {}
+        return f"{where} is not a known name. {nearest(str(location[-1])[:60], list(schema.get('properties', {})))}"
+    if problem["type"] == "missing":
+        return f"{where} is required."
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "model_type":
+        message = "Input should be an object"
+    elif problem.get("ctx", {}).get("pattern") == ID_PATTERN:
+        message = "Input should be a task id such as t7"
+    given = problem["input"]
+    shown = f" (got {given!r})" if isinstance(given, str | int | float) and len(str(given)) <= 60 else ""
+    return f"{where}: {message}{shown}."
+
+
+def explain(error: ValidationError, schema: Schema) -> str:
+    """A validation error in sentences. Unknown names come first, since they often cause the rest."""
+    problems = sorted(error.errors(include_url=False), key=lambda problem: problem["type"] != "extra_forbidden")
+    rest = len(problems) - _SHOWN_PROBLEMS
+    sentences = [_describe(problem, schema) for problem in problems[:_SHOWN_PROBLEMS]]
+    return " ".join(sentences) + (f" And {rest:,} more problems." if rest > 0 else "")
+
+
+def parse(model: type[Model], data: object) -> Model:
+    """Validate `data`, tidying it if it needs that.
+
+    Null, or an empty string for an optional field, means absent. `7` means `t7` in an id. JSON text is
+    decoded where an array or object is wanted. Choices match in any letter case.
+    """
+    with suppress(ValidationError):
+        return model.model_validate(data)
+    try:
+        return model.model_validate(_tidy(data, schema_of(model)))
+    except ValidationError as error:
+        raise InvalidInputError(explain(error, schema_of(model))) from None

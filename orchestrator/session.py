@@ -1,0 +1,92 @@
+"""What a worker says to the engine. See lua/crew.lua and lua/exchange.lua."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from orchestrator import fields
+from orchestrator.engine import Engine
+from orchestrator.settings import Limit
+
+Report = tuple[Any, ...]
+
+
+class Assignment(NamedTuple):
+    """An attempt that a session has claimed."""
+
+    task_id: str
+    token: str
+    handler: str
+    attempt: int
+    epoch: str
+    params: dict[str, Any]
+    timeout_ms: int | None
+    sources: dict[str, int | str] | None
+
+    def completed(self, result_json: str) -> Report:
+        return self.task_id[1:], self.token, "completed", result_json
+
+    def failed(self, error: str, traceback: str | None, retry: bool | float) -> Report:
+        """`retry` is whether to back off and try again, or the seconds after which to."""
+        delay = retry if isinstance(retry, bool) else fields.milliseconds(retry)
+        return self.task_id[1:], self.token, "failed", error, traceback or False, delay
+
+    def interrupted(self) -> Report:
+        return self.task_id[1:], self.token, "interrupted"
+
+
+class Exchange(NamedTuple):
+    assignments: list[Assignment]
+    again: float | None  # seconds after which there may be work although no bell has rung
+    held: set[str] | None
+
+
+class Pulse(NamedTuple):
+    alive: bool
+    running: int
+    waiting: int
+    suspended: bool
+
+
+def queue_names(workspace: str, handlers: Sequence[str]) -> list[str]:
+    """The RQ queues of some handlers, in the order in which a stock worker should listen to them."""
+    return [f"{workspace}.{handler}.{priority}" for priority in fields.PRIORITY_NUMBERS for handler in handlers]
+
+
+class Session:
+    """The life of one process that runs handlers. Its lease covers every task that it holds."""
+
+    def __init__(self, engine: Engine, worker: str, handlers: Sequence[str], session_id: str | None = None) -> None:
+        self.engine, self.worker, self.handlers = engine, worker, list(handlers)
+        self.id = session_id or secrets.token_hex(8)
+        self.bell = engine.prefix + "bell"
+
+    def enlist(self, descriptions: Mapping[str, str], limits: Mapping[str, Limit]) -> None:
+        declared = {name: limit.model_dump(exclude_none=True) for name, limit in limits.items()}
+        self.engine.write("enlist", {"session": self.id, "handlers": descriptions, "limits": declared or None})
+
+    def renew(self, *, show_jobs: bool = True) -> Pulse:
+        worker = self.worker if show_jobs else None
+        return Pulse(**self.engine.write("renew", {"session": self.id, "handlers": self.handlers, "worker": worker}))
+
+    def exchange(
+        self, turn: int, done: Sequence[Report], free: int, *, verify: bool = False, job: str | None = None
+    ) -> Exchange:
+        """Record outcomes and claim for free slots. Repeating a turn claims nothing more."""
+        args = {"session": self.id, "worker": self.worker, "handlers": self.handlers, "turn": turn}
+        rows, again, held = self.engine.write(
+            "exchange", args | {"done": done, "free": free, "verify": verify, "job": job}
+        )
+        return Exchange(
+            [*map(Assignment._make, rows)], None if again is None else again / 1000, None if held is None else set(held)
+        )
+
+    def show_progress(self, assignment: Assignment, text: str) -> None:
+        self.engine.write("progress", {"id": assignment.task_id[1:], "token": assignment.token, "text": text})
+
+    def retire(self, problem: str = "", failures: Mapping[str, str] | None = None) -> None:
+        """End the session. What it holds is lost if there was a `problem`, else interrupted at no cost.
+
+        `failures` gives the error, by token, of each attempt that was at fault.
+        """
+        self.engine.write("retire", {"session": self.id, "problem": problem, "failures": failures or None})

@@ -1,0 +1,109 @@
+"""A space's raw keys, read into memory a little at a time so that Redis is never held for long."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+from rq.defaults import RQ_KEY_PREFIX
+
+from orchestrator.engine import Engine
+
+TEXTS = (
+    "title", "description", "tags", "due_date", "params", "sources", "tools", "method", "verdict_notes", "result",
+    "error", "progress",
+)  # fmt: skip
+_A_CALL = 1_000
+
+
+class Record(NamedTuple):
+    """A task's id and then its record, as lua/records.lua lays it out."""
+
+    id: str
+    state: str
+    root: str
+    parent: str
+    order: int
+    waits: int
+    priority: int
+    handler: str
+    attempts: int
+    serial: int
+    ticket: str
+    created: int
+    changed_after: int
+    holder: str
+    started_after: int
+    token: str
+    due: int
+    more: dict[str, Any]
+
+    @property
+    def is_container(self) -> bool:
+        return "counts" in self.more
+
+
+class Snapshot:
+    """It is consistent only if nothing was written while it was read."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._redis: Any = engine.redis
+        self._prefix, self.workspace = engine.prefix, engine.workspace
+        self.keys = set(self._names(self._prefix))
+        self.tasks = {number: Record(number, *from_json(text)) for number, text in self._hash("tasks")}
+        self.dependencies, self.dependents, self.children = map(self._lists, ("dependencies", "dependents", "children"))
+        self.tags, self.groups = dict(self._hash("tags")), dict(self._hash("groups"))
+        self.load = {handler: from_json(text) for handler, text in self._hash("load")}
+        self.timers, self.leases = self._scores(self._prefix + "timers"), set(self._scores(self._prefix + "leases"))
+        self.lanes = {name: set(self._scores(f"{self._prefix}lane:{name}")) for name in self._under("lane:")}
+        self.held = {
+            name: {*map(bytes.decode, self._redis.smembers(f"{self._prefix}held:{name}"))}
+            for name in self._under("held:")
+        }
+        self.owners = {name: {number for number, _ in self._hash(name)} for name in (*TEXTS, "fingerprints")}
+        self.owners |= {name: set(self._under(f"{name}:")) for name in ("history", "notes")}
+        self.owners["dependencies"] = set(self.dependencies)
+        self.jobs: set[str] = set()
+        self.listed_jobs: dict[str, set[str]] = defaultdict(set)
+        if self._prefix == f"taskloom:{self.workspace}:":
+            self._read_tickets()
+
+    def _names(self, prefix: str) -> Iterator[str]:
+        return (key.decode()[len(prefix) :] for key in self._redis.scan_iter(prefix + "*", _A_CALL))
+
+    def _under(self, start: str) -> list[str]:
+        return [key.removeprefix(start) for key in self.keys if key.startswith(start)]
+
+    def _hash(self, name: str) -> Iterator[tuple[str, str]]:
+        found = self._redis.hscan_iter(self._prefix + name, count=_A_CALL) if name in self.keys else ()
+        return ((field.decode(), value.decode()) for field, value in found)
+
+    def _scores(self, key: str) -> dict[str, int]:
+        return {member.decode(): int(score) for member, score in self._redis.zscan_iter(key, count=_A_CALL)}
+
+    def _lists(self, name: str) -> dict[str, list[str]]:
+        pages, lists = dict(self._hash(name)), {}
+        for number in [field for field in pages if ":" not in field]:
+            full, *last = pages.pop(number).split()
+            lists[number] = [
+                item for page in range(int(full)) for item in pages.pop(f"{number}:{page + 1}", "").split()
+            ] + last
+        return lists | {field: text.split() for field, text in pages.items()}  # pages that no list owns
+
+    def _read_tickets(self) -> None:
+        start = f"{self.workspace}-t"
+        self.jobs = {
+            start + rest for rest in self._names(f"{RQ_KEY_PREFIX}:job:{start}") if rest.replace("-", "", 1).isdecimal()
+        }
+        for kind in ("queue", "wip", "finished", "failed"):
+            prefix = f"{RQ_KEY_PREFIX}:{kind}:{self.workspace}."
+            for queue in self._names(prefix):
+                key = prefix + queue
+                if kind == "queue":
+                    pages = range(0, self._redis.llen(key), _A_CALL)
+                    jobs = {
+                        job.decode() for first in pages for job in self._redis.lrange(key, first, first + _A_CALL - 1)
+                    }
+                else:
+                    jobs = {member.partition(":")[0] for member in self._scores(key)}
+                self.listed_jobs[f"{kind}:{queue}"] = jobs

@@ -1,0 +1,44 @@
+"""Runs the sweep in the background. Every gateway and worker has one; there is no leader."""
+
+import logging
+import threading
+from typing import Self
+
+from orchestrator.engine import Engine
+from orchestrator.errors import TaskloomError
+
+INTERVAL = 1.0
+log = logging.getLogger("taskloom.sweep")
+
+
+def sweep(engine: Engine) -> float | None:
+    """Sweep until nothing is left. Returns the seconds until the next task is due, if any is."""
+    while (again := engine.write("sweep", {}).get("again")) == 0:
+        pass
+    return None if again is None else again / 1000
+
+
+class Sweeper:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._wake, self._stopped = engine, threading.Event(), False
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._run, name="sweeper", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped = True
+        self._wake.set()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def _run(self) -> None:
+        while not self._stopped:
+            due = None
+            try:
+                due = sweep(self._engine)
+            except TaskloomError as error:
+                log.debug("Could not sweep: %s", error)
+            self._wake.wait(min(due or INTERVAL, INTERVAL))
+            self._wake.clear()

@@ -1,0 +1,143 @@
+"""Turns the engine's replies into models."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from pydantic_core import from_json
+
+from orchestrator.models import Page, Row, Status, Task
+
+Raw = dict[str, Any]
+
+PRIORITIES = {1: "high", 2: "medium", 3: "low"}
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def ids(numbers: Any) -> list[str]:
+    return [f"t{number}" for number in numbers or ()]
+
+
+def _json(raw: Raw, name: str) -> Any:
+    return from_json(raw[name]) if name in raw else None
+
+
+def row_fields(raw: Raw) -> Raw:
+    raw["id"] = "t" + raw["id"]
+    if "priority" in raw:
+        raw["priority"] = PRIORITIES[raw["priority"]]
+        if "parent_id" in raw:
+            raw["parent_id"] = "t" + raw["parent_id"]
+    if "dependencies" in raw:
+        raw["dependencies"] = ids(raw["dependencies"].split())
+    return raw
+
+
+def rows(raws: Any) -> list[Raw]:
+    return [row_fields(raw) for raw in raws or ()]
+
+
+def page(raw: Raw) -> Page:
+    return Page.model_validate({"tasks": rows(raw["rows"]), "next_cursor": raw.get("after")})
+
+
+def _config(raw: Raw, more: Raw) -> Raw | None:
+    config = {
+        "handler": raw.get("handler"),
+        "params": _json(raw, "params"),
+        "tools_required": _json(raw, "tools"),
+        "retry_on_failure": False if more.get("once") else None,
+        "max_attempts": more.get("max_attempts"),
+        "timeout_seconds": more["timeout"] / 1000 if "timeout" in more else None,
+        "not_before": _EPOCH + timedelta(milliseconds=more["not_before"]) if "not_before" in more else None,
+    }
+    return {name: value for name, value in config.items() if value is not None} or None
+
+
+def task_fields(raw: Raw) -> Raw:
+    more, state, method = raw["more"], raw["state"], raw.get("method")
+    return {
+        "id": "t" + raw["id"],
+        "title": raw["title"],
+        "completed": state == "completed",
+        "created_at": raw["created_at"],
+        "execution_status": {
+            "state": state,
+            "attempts": raw["attempts"],
+            "last_error": raw.get("error"),
+            "claimed_by": raw.get("claimed_by"),
+            "started_at": raw["started_at"] if "claimed_by" in raw else None,
+            "lease_expires_at" if state == "running" else "scheduled_for": raw.get("due"),
+            "progress": raw.get("progress"),
+        },
+        "description": raw.get("description"),
+        "tags": _json(raw, "tags"),
+        "priority": PRIORITIES[raw["priority"]],
+        "due_date": raw.get("due_date"),
+        "group_id": raw.get("group_id"),
+        "parent_id": "t" + raw["parent_id"] if "parent_id" in raw else None,
+        "execution_order": raw["order"] if "group_id" in raw else None,
+        "subtask_count": sum(more["counts"].values()) if "counts" in more else None,
+        "dependencies": ids(raw["dependencies"].split()) or None,
+        "blocked_by": ids(raw.get("blocked_by")) or None,
+        "root_causes": rows(raw.get("root_causes")) or None,
+        "execution_config": _config(raw, more),
+        "result": _json(raw, "result"),
+        "history": [from_json(entry) for entry in raw["history"]] or None,
+        "notes": [from_json(entry) for entry in raw.get("notes", ())] or None,
+        "verification_method": method,
+        "verification_status": more.get("verdict", "pending") if method else None,
+        "verification_notes": raw.get("verdict_notes"),
+        "completed_at": raw["changed_at"] if state == "completed" else None,
+    }
+
+
+def task(raw: Raw) -> Task:
+    return Task.model_validate(task_fields(raw))
+
+
+def effects(raw: Raw) -> Raw:
+    unblocked, count = rows(raw["unblocked"]), raw.get("unblocked_count", 0)
+    return {
+        "unblocked": unblocked,
+        "unblocked_count": count if count > len(unblocked) else None,
+        "auto_completed": ids(raw.get("auto_completed")),
+    }
+
+
+def _why(row: Row) -> str:
+    label = f'{row.id} "{row.title}"'
+    if row.state == "failed":
+        return f"{label} failed ({row.error}): retry it."
+    if row.state == "cancelled":
+        return f"{label} was cancelled: retry it, or remove the dependencies on it."
+    if row.state == "verifying":
+        return f"{label} awaits a verdict."
+    if row.container:
+        return f"{label} has no open subtasks: add some, or complete it."
+    return f"{label} is ready for an agent or a person."
+
+
+def missing_handler(name: str) -> str:
+    return f'No live worker offers the handler "{name}". Its tasks wait until one does.'
+
+
+def status(raw: Raw) -> Status:
+    found = Status.model_validate(
+        {
+            "group_id": raw.get("group_id"),
+            "outcome": raw["outcome"],
+            "counts": raw["counts"],
+            "main_task": task_fields(raw["main_task"]) if "main_task" in raw else None,
+            "waiting_for": rows(raw.get("waiting")) or None,
+            "root_causes": rows(raw.get("stuck")) or None,
+            "missing_handlers": raw.get("unserved") or None,
+            "tasks": rows(raw["rows"]),
+            "next_cursor": raw.get("after"),
+        }
+    )
+    reasons = [*map(missing_handler, found.missing_handlers or ())]
+    reasons += [_why(row) for row in found.root_causes or () if row.state == "failed" or found.outcome == "stalled"]
+    if found.outcome == "waiting":
+        reasons += map(_why, found.waiting_for or ())
+    found.reason = " ".join(reasons) or None
+    return found

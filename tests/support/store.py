@@ -1,0 +1,31 @@
+from orchestrator import audit
+from orchestrator.snapshot import Snapshot
+from orchestrator.sweeper import sweep
+
+
+def problems(tasks):
+    return audit.problems(Snapshot(tasks.engine))
+
+
+def jump(tasks, seconds):
+    """Move the engine's clock at once, as a sleep or an outage would."""
+    tasks.engine.redis.hincrby(tasks.engine.prefix + "meta", "skew", round(seconds * 1000))
+
+
+def elapse(tasks, seconds):
+    """Move the engine's clock as if something had been sweeping all along, and sweep."""
+    jump(tasks, seconds)
+    tasks.engine.redis.hdel(tasks.engine.prefix + "meta", "swept")
+    sweep(tasks.engine)
+
+
+def plan(*subtasks, **fields):
+    """A plan from subtasks. A subtask needs no title, and may be just its list of dependencies."""
+    subtasks = [{"dependencies": subtask} if isinstance(subtask, list) else subtask for subtask in subtasks]
+    titled = [{"title": f"step {index}", **subtask} for index, subtask in enumerate(subtasks)]
+    return {"mainTask": {"title": "Main"}, "subtasks": titled, **fields}
+
+
+def job(handler, params=None, dependencies=(), **config):
+    """A subtask for workers."""
+    return {"dependencies": list(dependencies), "executionConfig": {"handler": handler, "params": params, **config}}
