@@ -68,7 +68,9 @@ class Engine:
             payload = to_json({key: value for key, value in args.items() if value is not None})
         except PydanticSerializationError as error:
             raise InvalidInputError(f"Some text is not valid Unicode: {error}") from None
-        while (reply := self._send(function, name, payload, *request)) == b"B":
+        while (reply := self._send(function, name, payload, *request))[:1] == b"B":
+            if receipt := reply[1:]:
+                request = (receipt.decode(),)
             while (step := self._send("upkeep", "advance", b"{}")) == b"B":
                 pass
             _decode(step)

@@ -2,7 +2,8 @@
 -- write, a request id. It returns one letter and then JSON:
 --   R  the reply
 --   E  {refusal, message}; nothing was changed
---   B  a wide operation is under way: call `advance` until it ends, then make the same call again
+--   B  a wide operation is under way: call `advance` until it ends, then make the same call again.
+--      If that operation is this call's own, a receipt follows: pass it as the request id.
 local main = {}
 
 local REQUEST_LIFE = 600000
@@ -21,6 +22,18 @@ local function is_refusal(problem)
   return type(problem) == 'table' and problem.refusal
 end
 
+local function remember(request, operation)
+  call.write('SET', call.prefix .. 'request:' .. request,
+    cjson.encode({ name = operation.name, outcome = operation.outcome }), 'PX', REQUEST_LIFE)
+end
+
+-- Whoever ends a suspended operation leaves its outcome under this name, for its caller to collect.
+local function new_receipt()
+  local number = call.digits((tables.get('meta', 'receipts') or 0) + 1)
+  tables.set('meta', 'receipts', number)
+  return 'receipt:' .. call.digits(call.now) .. ':' .. number
+end
+
 -- Runs the open operation as far as the budget goes. Returns its outcome if it ended.
 local function proceed()
   local operation = steps.operation
@@ -29,17 +42,18 @@ local function proceed()
     if not is_refusal(ended) then error(ended, 0) end
     store.open()
     operation.outcome = ended
-  elseif not ended then
+  end
+  operation.changed = operation.changed or #records.changed() > 0
+  if not ended then
+    operation.receipt = operation.receipt or new_receipt()
     steps.suspend()
     store.commit()
     return nil
   end
   steps.close()
-  -- A request that changed nothing can simply run again, unless someone else has run it for its caller.
-  if operation.request and (operation.stored or #records.changed() > 0) then
-    call.write('SET', call.prefix .. 'request:' .. operation.request,
-      cjson.encode({ name = operation.name, outcome = operation.outcome }), 'PX', REQUEST_LIFE)
-  end
+  -- A request that changed nothing can simply run again.
+  if operation.request and operation.changed then remember(operation.request, operation) end
+  if operation.receipt then remember(operation.receipt, operation) end
   store.commit()
   return operation.outcome
 end
@@ -66,7 +80,7 @@ local function write(name, args, request)
   end
   steps.begin(name, args, request)
   local outcome = proceed()
-  return outcome and conclude(name, outcome, args) or 'B'
+  return outcome and conclude(name, outcome, args) or 'B' .. steps.operation.receipt
 end
 
 local function read(name, args)

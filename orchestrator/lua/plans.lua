@@ -105,16 +105,17 @@ local function take_chunks(args)
 end
 
 local function check(args, outcome)
-  take_chunks(args)
   local existing = args.name and tables.get('groups', args.name)
   if existing then
     if tables.get('fingerprints', existing) ~= args.fingerprint then
       call.refuse('conflict', 'Group "' .. args.name .. '" already exists with a different plan. '
         .. 'Choose another groupId, or delete its main task t' .. existing .. '.')
     end
-    outcome.first, outcome.repeated = tonumber(existing), true
+    outcome.first, outcome.repeated, args.inline = tonumber(existing), true, nil
+    if args.stage then call.write('UNLINK', call.prefix .. 'stage:' .. args.stage) end
     return
   end
+  take_chunks(args)
   family.require_depth(args.levels)
   if args.group then args.parent = records.group(args.group).id end
   if args.parent then
