@@ -4,7 +4,8 @@ local dispatch = {}
 local MINUTE = 60000
 local MOST_BYTES = 2000000 -- of params in one reply
 
--- How many more of a handler's tasks may start now, and if its rate allows none, how soon one may.
+-- How many more of a handler's tasks may start now, and if its rate is what limits that, how soon
+-- another may after those.
 function dispatch.allowance(handler)
   local limit, allowed = call.limits[handler], math.huge
   if not limit then return allowed end
@@ -12,9 +13,9 @@ function dispatch.allowance(handler)
   if not limit.per_minute then return allowed end
   local key, since = call.prefix .. 'starts:' .. handler, '(' .. call.digits(call.now - MINUTE)
   local left = limit.per_minute - redis.call('ZCOUNT', key, since, '+inf')
-  if left > 0 then return math.min(allowed, left) end
-  local oldest = redis.call('ZRANGEBYSCORE', key, since, '+inf', 'WITHSCORES', 'LIMIT', -left, 1)
-  return 0, oldest[2] + MINUTE - call.now
+  if left > 0 and left > allowed then return allowed end
+  local oldest = redis.call('ZRANGEBYSCORE', key, since, '+inf', 'WITHSCORES', 'LIMIT', math.max(0, -left), 1)
+  return math.max(0, left), (oldest[2] or call.now) + MINUTE - call.now
 end
 
 function dispatch.start(task, args)
@@ -61,11 +62,11 @@ function dispatch.claim(args, outcome)
   for i = 1, #args.handlers do
     local handler = args.handlers[(i + args.turn) % #args.handlers + 1] -- ties go to each in turn
     local load = tickets.load(handler)
-    if load[1] + load[2] + load[3] > 0 then
-      local wait
+    local waiting, wait = load[1] + load[2] + load[3], nil
+    if waiting > 0 then
       handlers[#handlers + 1] = handler
       allowed[handler], wait = dispatch.allowance(handler)
-      if wait then outcome.again = math.min(wait, outcome.again or wait) end
+      if wait and waiting > allowed[handler] then outcome.again = math.min(wait, outcome.again or wait) end
     end
   end
   if #handlers == 0 or rq.is_suspended() then return end
@@ -85,6 +86,7 @@ function dispatch.claim(args, outcome)
         for _, task in ipairs(tasks) do
           if task.state == 'failed' then
             resets.retry(task)
+            outcome.again = 0
           else
             dispatch.start(task, args)
             ids[#ids + 1], claimed[#claimed + 1] = task.id, task.id

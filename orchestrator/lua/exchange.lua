@@ -45,7 +45,7 @@ local function claim_job(args, outcome)
     offered = offered or handler == task.handler
   end
   -- A stock worker can't skip a queue, so what it may not run steps aside for a while.
-  if not offered or allowed <= 0 then return states.schedule(task, call.now + (wait or POSTPONED)) end
+  if not offered or allowed <= 0 then return states.schedule(task, call.now + (offered and wait or POSTPONED)) end
   task.stock = true
   dispatch.start(task, args)
   outcome.claimed[1] = task.id
