@@ -19,13 +19,15 @@ local function is_among(text, id)
   return string.find(text, ' ' .. id .. ' ', 1, true)
 end
 
-local function require_unstarted(task, change)
-  local counts = task.more.counts
-  if states.has_started(task) or counts and counts.completed + counts.failed > 0 then
-    call.refuse('conflict', records.label(task) .. ' has started (it is ' .. task.state .. "), so it can't " .. change
-      .. '. Reset it first.')
-  end
+-- A container's own state does not tell, since a cancelled one may hold finished work.
+function steps.visitors.require_unstarted(task, change)
+  if not states.has_started(task) then return steps.each('children', task.id, 'require_unstarted', change) end
+  local subject = records.find(steps.operation.args.id)
+  call.refuse('conflict', records.label(subject) .. ' has started (' .. (task == subject and 'it' or records.label(task))
+    .. ' is ' .. task.state .. "), so it can't " .. change .. '. Reset it first.')
 end
+
+local require_unstarted = steps.visitors.require_unstarted
 
 local function check_graph(task, args)
   local parent, added = new_parent(task, args), false
