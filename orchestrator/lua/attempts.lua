@@ -69,7 +69,7 @@ end
 
 local function number(task, holder)
   if not task.more.numbered then task.attempts = task.attempts + 1 end
-  task.more.numbered, task.holder, task.started = nil, holder, call.now
+  task.more.numbered, task.more.lapsed, task.holder, task.started = nil, nil, holder, call.now
 end
 
 function attempts.start(task, holder, token)
@@ -83,7 +83,7 @@ end
 function attempts.adopt(task, holder, token)
   if task.state == 'running' then return end
   if token then
-    task.more.numbered = true
+    task.more.numbered, holder = true, task.more.lapsed.holder
     if task.state ~= 'ready' then states.transition(task, 'ready') end
   end
   number(task, holder)
@@ -117,9 +117,10 @@ function attempts.fail(task, problem, traceback, retry)
   states.schedule(task, call.now + math.floor(retry))
 end
 
--- The token stays, so that a late result counts if it comes before the next taker.
+-- The token and the claim's terms stay, so that a late result counts if it comes before the next taker.
 function attempts.lose(task, problem)
   local more, token = task.more, task.token
+  more.lapsed = { holder = task.holder, lease = more.lease, user = more.user }
   attempts.close(task, 'lost', problem)
   more.losses, task.token = (more.losses or 0) + 1, token
   states.transition(task, (more.once or more.losses >= MAX_LOSSES) and 'failed' or 'ready')

@@ -6,11 +6,12 @@ local SCANNED_A_STEP = 100
 
 -- Any call with a claim's token renews it, and takes it up again if it has lapsed untaken.
 function claims.renew(task, token, user)
+  local terms = task.more
   if task.state == 'ready' then
-    task.more.numbered = true
-    attempts.start(task, user, token)
+    terms, task.more.numbered = task.more.lapsed, true
+    attempts.start(task, terms.holder, token)
   end
-  if task.state == 'running' then attempts.lease(task, task.more.lease or DEFAULT_LEASE, task.more.user or user) end
+  if task.state == 'running' then attempts.lease(task, terms.lease or DEFAULT_LEASE, terms.user or user) end
 end
 
 local function take(task, args, outcome)

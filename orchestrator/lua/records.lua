@@ -9,8 +9,8 @@
 --   due            when a scheduled task is ready, or an agent's lease lapses; else 0
 --   more           what most tasks lack: counts (a container's children, by standing), depth, group,
 --                  last_order, outside, not_before, timeout, max_attempts, once, failures, losses,
---                  numbered, resets, lease, graced, user, verify, verdict, cancelled, closed,
---                  reopened, expanded, sources, erred, history, notes, missed
+--                  numbered, resets, lease, graced, user, lapsed, verify, verdict, cancelled,
+--                  closed, reopened, expanded, sources, erred, history, notes, missed
 local records = {}
 
 -- The user's text, one hash for each. The engine stores it and hands it back unread.
