@@ -59,7 +59,8 @@ end
 function lanes.range(names, root, limit, after, descending)
   local from, to = bounds(root)
   if descending then from, to = to, from end
-  if after then from = '(' .. after end
+  -- A place in another group would take the range outside this one.
+  if after and (not root or string.match(after, '%d+') == root) then from = '(' .. after end
   local command, members, found_in, sources = descending and 'ZREVRANGEBYLEX' or 'ZRANGEBYLEX', {}, {}, 0
   for _, lane in ipairs(names) do
     local found = redis.call(command, lanes.key(lane), from, to, 'LIMIT', 0, limit)

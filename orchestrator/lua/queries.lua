@@ -25,11 +25,15 @@ local function matches(task, args)
   return false
 end
 
--- In: limit, and any of states or lanes, tags, after, descending, cards, descriptions, edges.
+-- In: limit, and any of states or lanes, tags, after, descending, cards, descriptions, edges, and without
+-- (a place to leave out).
 -- Out: rows, each with its place, and `after` if there may be more.
 function queries.page(args, root)
   local names = args.tags and { 'tag:' .. args.tags[1] } or args.lanes or lanes_for(args.states)
-  local members, found_in = lanes.range(names, root, args.limit + 1, args.after, args.descending)
+  local members, found_in = lanes.range(names, root, args.limit + 2, args.after, args.descending)
+  for i = #members, 1, -1 do
+    if members[i] == args.without then table.remove(members, i) end
+  end
   local ids, rows = lanes.ids(members), {}
   tables.preload('title', ids)
   if args.cards or args.tags then tables.preload('tasks', ids) end

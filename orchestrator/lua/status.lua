@@ -68,7 +68,7 @@ local function of_group(args)
     explain(reply, found, ready)
     reply.busy = by_lane.running + by_lane.scheduled > 0
   end
-  local page = queries.page({ limit = args.limit, after = args.after or lanes.member(main.id, main.id) }, main.id)
+  local page = queries.page({ limit = args.limit, after = args.after, without = lanes.member(main.id, main.id) }, main.id)
   reply.main_task, reply.rows, reply.after = views.task(main), page.rows, page.after
   return reply
 end
