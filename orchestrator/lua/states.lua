@@ -38,7 +38,11 @@ end
 function states.recount(task)
   while task do
     if task.more.counts then
-      if not records.children_done(task) then task.more.verdict = nil end
+      if task.more.verdict and not records.children_done(task) then
+        task.more.verdict, task.more.erred = nil, nil
+        tables.set('verdict_notes', task.id, false)
+        tables.set('error', task.id, false)
+      end
       if not task.unsettled then
         task.unsettled = true
         steps.later('settle', task.id)
