@@ -108,7 +108,7 @@ class Orchestrator:
         checked = parse(Extension, {"subtasks": subtasks}).subtasks
         draft = Draft(checked)
         warnings = catalog.check(self.engine, [subtask.execution_config for subtask in checked], draft.label)
-        args = {"parent": task_number(task_id), "token": token, "user": self.user}
+        args = {"parent": task_number(task_id), "token": token or None, "user": self.user}
         first = submission.send(self.engine, draft, request_id, **args)["first"]
         return Added(task_ids=views.ids(range(first, first + draft.count)), warnings=warnings)
 
@@ -133,7 +133,8 @@ class Orchestrator:
         paging = parse(Paging, {"limit": limit, "cursor": cursor})
         if paging.cursor and paging.cursor[0] not in "123":
             raise InvalidInputError("That cursor is from another kind of list.")
-        return views.page(self.engine.read("ready", {"group": group_id, "limit": paging.limit, "after": paging.cursor}))
+        args = {"group": group_id or None, "limit": paging.limit, "after": paging.cursor}
+        return views.page(self.engine.read("ready", args))
 
     def status(self, target: str | Sequence[Id], *, limit: int = 50, cursor: str | None = None) -> Status:
         """How a group stands, and why it is not moving if it isn't. `target` is its id, or a list of task ids."""

@@ -36,6 +36,8 @@ def _instant(value: object) -> datetime:
     moment = _moment(value)
     if not isinstance(moment, datetime) or moment.tzinfo is None:
         raise ValueError("Give the time and its zone, such as 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00")
+    if moment.year not in limits.YEARS:
+        raise ValueError(f"Give a time in the years {limits.YEARS[0]} to {limits.YEARS[-1]}")
     return moment
 
 

@@ -21,3 +21,4 @@ CLAIMS = 100
 WAITED_TASKS = 200
 ATTEMPTS = 1_000
 SECONDS = 30 * 86_400  # a timeout, lease or delay
+YEARS = range(1970, 5000)  # of notBefore: Lua's JSON keeps 14 digits of its milliseconds

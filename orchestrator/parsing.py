@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, from_json
 
 from orchestrator.errors import InvalidInputError
@@ -52,6 +53,11 @@ def schema_of(model: type[BaseModel]) -> Schema:
     return _inline(schema, schema.get("$defs", {}))
 
 
+def _published(name: object, fields: Schema) -> Any:
+    """The name under which the schema has a field, which a caller in Python may give in snake case."""
+    return to_camel(name) if isinstance(name, str) and name not in fields else name
+
+
 def _tidy(value: Any, schema: Schema) -> Any:
     kind = schema.get("type")
     if kind in ("object", "array") and isinstance(value, str):
@@ -60,9 +66,10 @@ def _tidy(value: Any, schema: Schema) -> Any:
     if isinstance(value, Mapping) and "properties" in schema:
         fields, required = schema["properties"], schema.get("required", ())
         return {
-            name: _tidy(item, fields[name]) if name in fields else item
+            name: _tidy(item, fields[known]) if known in fields else item
             for name, item in value.items()
-            if name not in fields or (item is not None and (item != "" or name in required))
+            if (known := _published(name, fields)) not in fields
+            or (item is not None and (item != "" or known in required))
         }
     if isinstance(value, list) and "items" in schema:
         return [_tidy(item, schema["items"]) for item in value]
@@ -90,7 +97,8 @@ def _describe(problem: ErrorDetails, schema: Schema) -> str:
     where = _path(location) or "The input"
     if problem["type"] == "extra_forbidden":
         for part in location[:-1]:
-            inner = schema.get("properties", {}).get(part) or schema.get("items") or schema.get("additionalProperties")
+            fields = schema.get("properties", {})
+            inner = fields.get(_published(part, fields)) or schema.get("items") or schema.get("additionalProperties")
             schema = inner if isinstance(inner, dict) else {}
         return f"{where} is not a known name. {nearest(str(location[-1])[:60], list(schema.get('properties', {})))}"
     if problem["type"] == "missing":
