@@ -59,7 +59,7 @@ def _standing(task: Record) -> str:
         return "cancelled"
     if _children_done(task):
         return (
-            {"verified": "completed", "failed": "failed"}.get(more.get("verdict"), "running")
+            {"verified": "completed", "failed": "failed"}.get(more.get("verdict", ""), "running")
             if more.get("verify")
             else "completed"
         )

@@ -40,10 +40,10 @@ def _sentinel_client(url: str) -> redis.Redis:
     own = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
     user, _, password = credentials.partition(":")
     addresses = [
-        (address.hostname, address.port or 26379) for address in (urlsplit(f"//{h}") for h in hosts.split(","))
+        (address.hostname or "", address.port or 26379) for address in (urlsplit(f"//{h}") for h in hosts.split(","))
     ]
-    sentinel = redis.Sentinel(addresses, sentinel_kwargs=options | own | {"socket_timeout": 1})  # type: ignore[no-untyped-call]
-    client: redis.Redis = sentinel.master_for(  # type: ignore[no-untyped-call]
+    sentinel = redis.Sentinel(addresses, sentinel_kwargs=options | own | {"socket_timeout": 1})
+    client: redis.Redis = sentinel.master_for(
         unquote(service),
         username=unquote(user) or None,
         password=unquote(password) or None,
@@ -85,7 +85,7 @@ class Server:
     def execute(self, *command: str | bytes | int) -> bytes:
         """One command with a string reply, without the general client's per-call bookkeeping."""
         pool = self.redis.connection_pool
-        connection = pool.get_connection()
+        connection: Any = pool.get_connection()
         try:
             connection.send_command(*command)
             reply: bytes = connection.read_response()

@@ -77,6 +77,7 @@ class Engine:
         return _decode(reply)
 
     def _send(self, function: str, name: str, payload: bytes, *request: str) -> bytes:
+        command: tuple[str | bytes | int, ...]
         command = ("FCALL", f"{self._name}_{function}", 0, self.prefix, self.workspace, name, payload, *request)
 
         def send() -> bytes:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pydantic_core import from_json
 from rq.defaults import RQ_KEY_PREFIX
@@ -47,7 +47,7 @@ class Snapshot:
     """It is consistent only if nothing was written while it was read."""
 
     def __init__(self, engine: Engine) -> None:
-        self._redis: Any = engine.redis
+        self._redis = cast(Any, engine.redis)
         self._prefix, self.workspace = engine.prefix, engine.workspace
         self.keys = set(self._names(self._prefix))
         self.tasks = {number: Record(number, *from_json(text)) for number, text in self._hash("tasks")}
@@ -57,7 +57,7 @@ class Snapshot:
         self.timers, self.leases = self._scores(self._prefix + "timers"), set(self._scores(self._prefix + "leases"))
         self.lanes = {name: set(self._scores(f"{self._prefix}lane:{name}")) for name in self._under("lane:")}
         self.held = {
-            name: {*map(bytes.decode, self._redis.smembers(f"{self._prefix}held:{name}"))}
+            name: {member.decode() for member in self._redis.smembers(f"{self._prefix}held:{name}")}
             for name in self._under("held:")
         }
         self.owners = {name: {number for number, _ in self._hash(name)} for name in (*TEXTS, "fingerprints")}
