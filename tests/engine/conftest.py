@@ -1,9 +1,13 @@
+from itertools import count
+
 import fakeredis
 import pytest
 
 from orchestrator import Orchestrator
 from orchestrator.connection import Server
 from orchestrator.engine import Engine
+from orchestrator.session import Session
+from orchestrator.settings import Limit
 from support.store import problems
 
 
@@ -20,3 +24,54 @@ def tasks(request):
     with connected:
         yield connected
         assert problems(connected) == []
+
+
+class Worker(Session):
+    """A session that counts its own turns."""
+
+    def __init__(self, engine, name, handlers):
+        super().__init__(engine, name, handlers)
+        self.turns = count(1)
+
+    def trade(self, done=(), free=0, **options):
+        return self.exchange(next(self.turns), done, free, **options)
+
+    def take(self, free=1):
+        return self.trade(free=free).assignments
+
+    def take_ids(self, free=100):
+        return [assignment.task_id for assignment in self.take(free)]
+
+    def report(self, *done):
+        self.trade(done)
+
+
+@pytest.fixture
+def enlist(tasks):
+    """Starts a worker's session, for the handler "work" unless others are named."""
+    numbers = count(1)
+
+    def start(*handlers, limits=None, engine=tasks.engine):
+        worker = Worker(engine, f"worker-{next(numbers)}", handlers or ["work"])
+        declared = {handler: Limit(**limit) for handler, limit in (limits or {}).items()}
+        worker.enlist(dict.fromkeys(worker.handlers, "{}"), declared)
+        return worker
+
+    return start
+
+
+@pytest.fixture
+def worker(enlist):
+    return enlist()
+
+
+@pytest.fixture
+def states(tasks):
+    """The states of some tasks."""
+    return lambda *ids: [tasks.get(task_id).state for task_id in ids]
+
+
+@pytest.fixture
+def endings(tasks):
+    """The number and outcome of each attempt in a task's history."""
+    return lambda task_id: [(attempt.attempt, attempt.outcome) for attempt in tasks.get(task_id).history or ()]

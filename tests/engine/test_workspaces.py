@@ -1,0 +1,40 @@
+import pytest
+
+from orchestrator import NotFoundError, Orchestrator, StoreError
+from orchestrator.engine import Engine
+from support.store import job, plan, problems
+
+
+@pytest.fixture
+def other(tasks):
+    connected = Orchestrator(Engine(tasks.engine.server, "other"), "ada")
+    yield connected
+    assert problems(connected) == []
+
+
+def test_nothing_crosses_workspaces(tasks, other, enlist):
+    tasks.submit(plan([], job("work"), groupId="release"), request_id="same")
+    assert other.list().tasks == other.claim() == enlist(engine=other.engine).take() == []
+    assert other.engine.events("0-0", 0.001) == []
+    with pytest.raises(NotFoundError):
+        other.add("task", dependencies=["t2"])
+    assert other.submit(plan([], groupId="release"), request_id="same").task_ids == ["t2"]
+    other.delete("t1", force=True)
+    assert len(tasks.list().tasks) == 3
+
+
+def test_a_private_space_cannot_touch_a_plan(tasks):
+    private = Orchestrator(Engine(tasks.engine.server, "default", "/ada/list"), "ada")
+    tasks.submit(plan([]))
+    private.delete(private.add("mine").id, force=True)
+    assert (len(tasks.list().tasks), private.list().tasks) == (2, [])
+
+
+def test_a_newer_format_is_refused_for_reads_and_writes_in_that_workspace_only(tasks, other, worker):
+    task_id = tasks.add("task").id
+    meta = tasks.engine.prefix + "meta"
+    assert tasks.engine.redis.hincrby(meta, "format", 1) == 2
+    for action in (lambda: tasks.get(task_id), lambda: tasks.complete(task_id), worker.take, worker.renew):
+        with pytest.raises(StoreError, match=r"stored in format 2.*Upgrade Taskloom"):
+            action()
+    assert other.add("task").id == "t1"
