@@ -1,0 +1,1 @@
+"""The MCP gateway: toolsets, resources, prompts and transports."""

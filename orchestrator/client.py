@@ -52,7 +52,7 @@ _BRIEFING_ROWS = 10
 class Orchestrator:
     """One user's view of one workspace. Safe to share between threads.
 
-    Every write takes a `request_id`. Repeating a call with the same one within ten minutes does not repeat its effect.
+    A write that takes a `request_id` can be repeated with the same one for ten minutes, without repeating its effect.
     """
 
     def __init__(self, engine: Engine, user: str) -> None:
@@ -159,6 +159,10 @@ class Orchestrator:
 
     def handlers(self) -> builtins.list[Handler]:
         return catalog.handlers(self.engine)
+
+    def is_offered(self, handler: str) -> bool:
+        """Whether a live worker runs this handler."""
+        return bool(self.engine.read("handlers", {"names": [handler]})[0]["workers"])
 
     def wait(
         self,

@@ -72,9 +72,15 @@ class Server:
         self.redis, self.url, self._data_dir = connection, url, data_dir
 
     @classmethod
+    def unchecked(cls, settings: Settings) -> "Server":
+        """Makes no connection yet, so it works while Redis is away."""
+        url = settings.redis_url or embedded.url(settings.data_directory)
+        return cls(client(url), url, None if settings.redis_url else settings.data_directory)
+
+    @classmethod
     def open(cls, settings: Settings) -> "Server":
-        url = settings.redis_url or embedded.ensure(settings.data_directory)
-        server = cls(client(url), url, None if settings.redis_url else settings.data_directory)
+        server = cls.unchecked(settings)
+        server.recover()
         try:
             server._check()
         except BaseException:
@@ -126,7 +132,7 @@ class Server:
         return UnavailableError(f"Can't reach Redis at {redact(self.url)}: {str(cause).rstrip('.')}.{advice}")
 
     def recover(self) -> None:
-        """Start the embedded server again if that is the one that has gone."""
+        """Start the embedded server, if that is the one in use and it is not running."""
         if self._data_dir:
             embedded.ensure(self._data_dir)
 

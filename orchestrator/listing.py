@@ -10,6 +10,11 @@ from orchestrator.models import Page
 _SCANNED_A_CALL = 1_000
 
 
+def cursor_after(main_id: str, task_id: str) -> str:
+    """A task's place in every list, as lua/lanes.lua spells it."""
+    return "".join(chr(ord("a") + len(part) - 2) + part[1:] for part in (main_id, task_id))
+
+
 def page(engine: Engine, wanted: Filter, **options: Any) -> Page:
     """A full page, or the last one. Words are matched here, since Lua knows nothing of Unicode."""
     states = [

@@ -53,6 +53,11 @@ def queue_names(workspace: str, handlers: Sequence[str]) -> list[str]:
     return [f"{workspace}.{handler}.{priority}" for priority in fields.PRIORITY_NUMBERS for handler in handlers]
 
 
+def workspace_of(job: str) -> str:
+    """A ticket's id is WORKSPACE-TASK-SERIAL."""
+    return job.rsplit("-", 2)[0]
+
+
 class Session:
     """The life of one process that runs handlers. Its lease covers every task that it holds."""
 
@@ -60,6 +65,11 @@ class Session:
         self.engine, self.worker, self.handlers = engine, worker, list(handlers)
         self.id = session_id or secrets.token_hex(8)
         self.bell = engine.prefix + "bell"
+
+    def token_for(self, job: str) -> str:
+        """The token that this session would hold for a ticket."""
+        _, task_id, serial = f"--{job}".rsplit("-", 2)
+        return f"{self.id}.{task_id[1:]}.{serial}"
 
     def enlist(self, descriptions: Mapping[str, str], limits: Mapping[str, Limit]) -> None:
         declared = {name: limit.model_dump(exclude_none=True) for name, limit in limits.items()}

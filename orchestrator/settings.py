@@ -15,6 +15,7 @@ from orchestrator.parsing import explain, schema_of
 
 FILE_NAME = "taskloom.toml"
 CONFIG_VARIABLE = "TASKLOOM_CONFIG"
+_LONGEST_FILE = 1_000_000
 
 HandlerName = Annotated[str, Field(pattern=HANDLER_PATTERN)]
 Workspace = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
@@ -123,17 +124,22 @@ class Settings(BaseSettings):
             server.cwd = str(absolute("mcp_servers", server.cwd))
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int) -> str:
+    """A file of up to `most` characters."""
     try:
-        return path.read_text("utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(most + 1)
     except OSError as error:
         raise InvalidInputError(f"Can't read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InvalidInputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > most:
+        raise InvalidInputError(f"{path} is longer than the limit of {most:,} characters.")
+    return text
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path, _LONGEST_FILE))
     except tomllib.TOMLDecodeError as error:
         raise InvalidInputError(f"{path} is not valid TOML: {error}.") from None

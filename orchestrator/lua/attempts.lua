@@ -126,6 +126,10 @@ function attempts.lose(task, problem)
   states.transition(task, (more.once or more.losses >= MAX_LOSSES) and 'failed' or 'ready')
 end
 
+function attempts.is_on_last_life(task)
+  return task.more.losses == MAX_LOSSES - 1
+end
+
 -- Ends an attempt at no cost: the next one has the same number.
 function attempts.release(task, outcome)
   if task.more.once and outcome == 'interrupted' then

@@ -1,5 +1,5 @@
 -- Chooses which tasks a worker gets: by priority, fairly between handlers, within the fleet's limits.
-local dispatch = {}
+local dispatch = { POSTPONED = 1000 }
 
 local MINUTE = 60000
 local MOST_BYTES = 2000000 -- of params in one reply
@@ -27,6 +27,19 @@ function dispatch.start(task, args)
     call.write('ZREMRANGEBYSCORE', key, '-inf', call.digits(call.now - MINUTE))
     call.write('PEXPIRE', key, 2 * MINUTE)
   end
+end
+
+-- A crash loses every task in the process. Keeping those on their last life apart means that only the
+-- one that causes the crashes runs out of lives.
+local function endangers(task, session, claimed)
+  if not attempts.is_on_last_life(task) then return false end
+  for _, ids in ipairs({ claimed, crew.held(session) }) do
+    for _, id in ipairs(ids) do
+      local other = records.find(id)
+      if other and other.state == 'running' and attempts.is_on_last_life(other) then return true end
+    end
+  end
+  return false
 end
 
 -- Shares out free slots, each to the handler with the fewest running, so a slow one can't fill them all.
@@ -86,6 +99,9 @@ function dispatch.claim(args, outcome)
         for _, task in ipairs(tasks) do
           if task.state == 'failed' then
             resets.retry(task)
+            outcome.again = 0
+          elseif endangers(task, args.session, claimed) then
+            states.schedule(task, call.now + dispatch.POSTPONED)
             outcome.again = 0
           else
             dispatch.start(task, args)

@@ -76,6 +76,9 @@ local function check(args, outcome)
   if args.handler and (task.state == 'running' or task.more.counts) and args.handler ~= task.handler then
     call.refuse('conflict', records.label(task) .. " is running or has subtasks, so its handler can't change.")
   end
+  if task.more.counts and args.more and args.more.not_before then
+    call.refuse('conflict', records.label(task) .. ' has subtasks. Set notBefore on those.')
+  end
   check_graph(task, args)
   if reopens(task, args) then steps.visitors.guard(task) end
 end

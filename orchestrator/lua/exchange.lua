@@ -8,8 +8,6 @@
 --   job     claim only this ticket, which a stock RQ worker has taken off its queue
 -- Out: tasks as [id, token, handler, attempt, key, params, timeout, sources], again, held.
 
-local POSTPONED = 1000
-
 local function finish(args)
   local ids = {}
   for i, report in ipairs(args.done) do
@@ -45,7 +43,7 @@ local function claim_job(args, outcome)
     offered = offered or handler == task.handler
   end
   -- A stock worker can't skip a queue, so what it may not run steps aside for a while.
-  if not offered or allowed <= 0 then return states.schedule(task, call.now + (offered and wait or POSTPONED)) end
+  if not offered or allowed <= 0 then return states.schedule(task, call.now + (offered and wait or dispatch.POSTPONED)) end
   task.stock = true
   dispatch.start(task, args)
   outcome.claimed[1] = task.id

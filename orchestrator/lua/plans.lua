@@ -38,6 +38,7 @@ local function add_row(row, args, first)
   if parent then
     task.order = args.first_order + row[1]
     if parent.waits > 0 then task.waits = task.waits + 1 end
+    if parent.more.not_before then task.more.not_before = math.max(parent.more.not_before, task.more.not_before or 0) end
     family.attach(task, parent)
   end
   tables.set('title', task.id, row[6])

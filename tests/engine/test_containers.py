@@ -130,3 +130,10 @@ def test_a_parent_cannot_name_a_handler(tasks):
 def test_nesting_has_a_limit(tasks):
     with pytest.raises(InvalidInputError, match="limit is 128"):
         tasks.submit(plan([], *[{"parent": index} for index in range(128)]))
+
+
+def test_subtasks_wait_for_their_containers_time(tasks):
+    group = tasks.submit(plan({"executionConfig": {"notBefore": "2100-01-01T00:00:00Z"}}, {"parent": 0}))
+    assert tasks.get(group.task_ids[1]).state == "scheduled"
+    with pytest.raises(ConflictError, match="Set notBefore on those"):
+        tasks.update(group.task_ids[0], executionConfig={"notBefore": "2101-01-01T00:00:00Z"})

@@ -1,0 +1,185 @@
+"""An MCP server for some toolsets, whatever the transport."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, wraps
+from importlib.metadata import version
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
+from urllib.parse import unquote
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server import Server, ServerRequestContext
+from mcp.server.subscriptions import ListenHandler
+
+from mcp_gateway import replies
+from mcp_gateway.subscriptions import Subscription
+from mcp_gateway.toolset import Call, Reply, Toolset
+from mcp_gateway.workspaces import Identity, Workspaces
+from orchestrator import InvalidInputError, NotFoundError, StoreError, TaskloomError
+from orchestrator.parsing import nearest, parse
+
+Context = ServerRequestContext[Any, Any]
+Parameters = ParamSpec("Parameters")
+T = TypeVar("T")
+
+_threads = ThreadPoolExecutor(16, "tools")
+
+
+class Transport(Protocol):
+    """What differs between stdio and HTTP."""
+
+    def identify(self, context: Context) -> Identity: ...
+
+    async def set_subscribed(self, context: Context, call: Call, uri: str, subscribed: bool) -> None:
+        """`resources/subscribe` and its opposite, which only handshake clients use."""
+
+
+async def on_thread(function: Callable[..., T], *arguments: object) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_threads, function, *arguments)
+
+
+def _as_protocol_errors(method: Callable[Parameters, Awaitable[T]]) -> Callable[Parameters, Awaitable[T]]:
+    @wraps(method)
+    async def guarded(*args: Parameters.args, **kwargs: Parameters.kwargs) -> T:
+        try:
+            return await method(*args, **kwargs)
+        except TaskloomError as error:
+            raise MCPError(
+                types.INTERNAL_ERROR if isinstance(error, StoreError) else types.INVALID_PARAMS, str(error)
+            ) from None
+
+    return guarded
+
+
+class Gateway:
+    def __init__(self, toolsets: Sequence[Toolset], workspaces: Workspaces, transport: Transport) -> None:
+        self._workspaces, self._transport = workspaces, transport
+        self._tools = {name: tool for toolset in toolsets for name, tool in toolset.tools.items()}
+        self._resources = [resource for toolset in toolsets for resource in toolset.resources]
+        self._prompts = {name: prompt for toolset in toolsets for name, prompt in toolset.prompts.items()}
+        self.server: Server[Any] = Server(
+            "taskloom",
+            version=version("taskloom"),
+            instructions="\n\n".join(toolset.instructions for toolset in toolsets),
+            get_tool_input_schema=lambda _name: None,  # no argument travels in a header
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            on_list_resources=self._list_resources,
+            on_list_resource_templates=self._list_templates,
+            on_read_resource=self._read_resource,
+            on_subscribe_resource=self._subscribe,
+            on_unsubscribe_resource=self._subscribe,
+            on_subscriptions_listen=self._listen,
+            on_list_prompts=self._list_prompts,
+            on_get_prompt=self._get_prompt,
+        )
+
+    async def _call(self, context: Context) -> Call:
+        identity = self._transport.identify(context)
+        return Call(identity, await self._workspaces.get(identity.workspace), context.session.report_progress)
+
+    @cached_property
+    def _definitions(self) -> list[types.Tool]:
+        return [tool.definition() for tool in self._tools.values()]
+
+    async def _list_tools(self, _context: Context, _params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=self._definitions)
+
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            reply, failed = await self._run(context, params.name, params.arguments or {}), False
+        except TaskloomError as error:
+            reply, failed = {"error": str(error)}, True
+        reply, text = replies.fit(reply)
+        return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=reply, is_error=failed)
+
+    async def _run(self, context: Context, name: str, given: dict[str, Any]) -> Reply:
+        if not (tool := self._tools.get(name)):
+            raise NotFoundError(f'There is no tool "{name[:60]}". {nearest(name[:60], list(self._tools))}')
+        call = await self._call(context)
+
+        def arguments() -> object:
+            parsed = parse(tool.arguments, given)
+            if not tool.only_reads(parsed):
+                call.require_write()
+            return parsed
+
+        if inspect.iscoroutinefunction(tool.function):
+            return cast(Reply, await tool.function(call, arguments()))
+        return await on_thread(lambda: tool.function(call, arguments()))
+
+    def _described(self, templates: bool) -> list[dict[str, Any]]:
+        return [
+            {
+                "uriTemplate" if templates else "uri": resource.uri,
+                "name": resource.name,
+                "description": inspect.getdoc(resource.read),
+                "mimeType": resource.mime_type,
+            }
+            for resource in self._resources
+            if resource.uri.endswith("{id}") == templates
+        ]
+
+    async def _list_resources(self, _context: Context, _params: object) -> types.ListResourcesResult:
+        return types.ListResourcesResult.model_validate({"resources": self._described(False)})
+
+    async def _list_templates(self, _context: Context, _params: object) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult.model_validate({"resourceTemplates": self._described(True)})
+
+    @_as_protocol_errors
+    async def _read_resource(
+        self, context: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        for resource in self._resources:
+            start, is_template, _ = resource.uri.partition("{id}")
+            if params.uri.startswith(start) if is_template else params.uri == start:
+                named = [unquote(params.uri[len(start) :])] if is_template else []
+                value = await on_thread(resource.read, await self._call(context), *named)
+                text = value if isinstance(value, str) else replies.fit(value)[1]
+                contents = types.TextResourceContents(uri=params.uri, text=text, mime_type=resource.mime_type)
+                return types.ReadResourceResult(contents=[contents])
+        raise NotFoundError(f"There is no such resource. These exist: {', '.join(one.uri for one in self._resources)}.")
+
+    @_as_protocol_errors
+    async def _subscribe(
+        self, context: Context, params: types.SubscribeRequestParams | types.UnsubscribeRequestParams
+    ) -> types.EmptyResult:
+        subscribed = isinstance(params, types.SubscribeRequestParams)
+        await self._transport.set_subscribed(context, await self._call(context), params.uri, subscribed)
+        return types.EmptyResult()
+
+    @_as_protocol_errors
+    async def _listen(
+        self, context: Context, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        subscription = await Subscription.to(
+            await self._call(context), params.notifications.resource_subscriptions or ()
+        )
+        return await ListenHandler(subscription)(context, params)
+
+    async def _list_prompts(self, _context: Context, _params: object) -> types.ListPromptsResult:
+        prompts = [
+            types.Prompt(
+                name=prompt.name,
+                description=inspect.getdoc(prompt.write),
+                arguments=[
+                    types.PromptArgument(name=name, description=description, required=True)
+                    for name, description in prompt.arguments.items()
+                ],
+            )
+            for prompt in self._prompts.values()
+        ]
+        return types.ListPromptsResult(prompts=prompts)
+
+    @_as_protocol_errors
+    async def _get_prompt(self, context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        if not (prompt := self._prompts.get(params.name)):
+            raise NotFoundError(f"There is no such prompt. {nearest(params.name[:60], list(self._prompts))}")
+        given = params.arguments or {}
+        if missing := [name for name in prompt.arguments if not given.get(name)]:
+            raise InvalidInputError(f"{missing[0]} is required.")
+        text = await on_thread(prompt.write, await self._call(context), *(given[name] for name in prompt.arguments))
+        return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))])

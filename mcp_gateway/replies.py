@@ -1,0 +1,79 @@
+"""Keeps every reply within what a model can take in, and says how to read what was left out."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import to_json
+
+from mcp_gateway.toolset import Reply
+
+MOST_BYTES = 60_000
+_PART = 9_000  # characters of one field in a reply; each takes up to six bytes
+
+
+def paged(limit: int, read: Callable[[int], Reply]) -> Reply:
+    """A page of up to `limit` rows. Fewer if they are long, so that its cursor stays right."""
+    while len(to_json(reply := read(limit))) > MOST_BYTES and limit > 1:
+        limit = max(1, limit // 2)
+    return reply
+
+
+def part(value: Any, offset: int) -> Reply:
+    """A piece of a long field: of its text, or of its JSON if it is not text."""
+    text = value if isinstance(value, str) else to_json(value).decode()
+    reply = {"text": text[offset : offset + _PART], "isJson": not isinstance(value, str), "length": len(text)}
+    return reply | ({"nextOffset": offset + _PART} if offset + _PART < len(text) else {})
+
+
+def _cut(value: Any, most: int, way: str) -> Any:
+    data = to_json(value)
+    if len(data) <= most:
+        return value
+    marker = f"[cut from {len(data):,} bytes; {way}]"
+    if not isinstance(value, list):
+        start = value.encode() if isinstance(value, str) else data
+        return f"{start[: most // 2].decode(errors='ignore')}... {marker}"
+    kept, size = [], 0
+    for item in value:
+        if (size := size + len(to_json(item))) > most // 2:
+            break
+        kept.append(item)
+    return [*kept, marker]
+
+
+def _read_with(task_id: str, field: str) -> str:
+    return f"read it with getTodo id={task_id} field={field}"
+
+
+def _shrink_task(task: Reply, most: int) -> Reply:
+    shrunk = {}
+    for name, value in task.items():
+        if name == "dependencyResults":
+            value = {source: _cut(result, most, _read_with(source, "result")) for source, result in value.items()}
+            shrunk[name] = _cut(value, 3 * most, "read each dependency with getTodo")
+        elif name in ("executionStatus", "executionConfig"):
+            shrunk[name] = {key: _cut(item, most, _read_with(task["id"], name)) for key, item in value.items()}
+        else:
+            shrunk[name] = _cut(value, most, _read_with(task["id"], "history" if name == "earlierErrors" else name))
+    return shrunk
+
+
+def _shrink(value: Any, most: int, way: str) -> Any:
+    if isinstance(value, dict):
+        if "executionStatus" in value:
+            return _shrink_task(value, most)
+        return {name: _shrink(item, most, way) for name, item in value.items()}
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return [_shrink(item, most, way) for item in value]
+    return _cut(value, most, way)
+
+
+def fit(reply: Reply) -> tuple[Reply, str]:
+    """The reply and its text, with its longest values cut if it is too long. Stored values are never cut."""
+    fitted, most, way = reply, 40_000, "read the item by itself for the rest"
+    while len(data := to_json(fitted)) > MOST_BYTES:
+        fitted = _shrink(reply, max(most, 60), way)
+        if most < 60:  # there are simply too many items
+            fitted = {name: _cut(value, MOST_BYTES // len(fitted), way) for name, value in fitted.items()}
+        most //= 2
+    return fitted, data.decode()

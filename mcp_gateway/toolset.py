@@ -1,0 +1,134 @@
+"""What a toolset is made of: a model for each tool's arguments, and a function from them to its reply."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeVar, get_type_hints
+
+import mcp_types as types
+from pydantic import BaseModel
+
+from mcp_gateway.workspaces import Identity, Workspace
+from orchestrator import Orchestrator, TaskloomError
+from orchestrator.inputs import Input
+from orchestrator.parsing import Schema, schema_of
+
+Reply = dict[str, Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+Effect = Literal["reads", "writes", "destroys"]
+
+# Limits are enforced, and named when broken. Publishing them would only lengthen every model's prompt.
+_PUBLISHED = {"type", "description", "enum", "default", "properties", "required", "items"}
+
+
+class ForbiddenError(TaskloomError):
+    """The caller's token does not allow this."""
+
+
+class NoArguments(Input):
+    pass
+
+
+@dataclass
+class Call:
+    """Who is calling, and what a tool can use on their behalf."""
+
+    identity: Identity
+    workspace: Workspace
+    report: Callable[[float, float, str], Awaitable[None]]
+
+    @cached_property
+    def tasks(self) -> Orchestrator:
+        return self.workspace.tasks(self.identity.user)
+
+    def require_write(self) -> None:
+        if self.identity.role == "read":
+            raise ForbiddenError("This token can only read. Ask for one with the write role.")
+
+
+def _published(schema: Schema) -> Schema:
+    kept = {key: value for key, value in schema.items() if key in _PUBLISHED}
+    if "properties" in kept:
+        kept["properties"] = {name: _published(inner) for name, inner in kept["properties"].items()}
+    if "items" in kept:
+        kept["items"] = _published(kept["items"])
+    return kept
+
+
+@dataclass
+class Tool:
+    name: str
+    function: Callable[..., Any]
+    effect: Effect
+    # For a tool with several actions: those that a read token may use.
+    reading: Callable[[Any], bool] | None = None
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        model: type[BaseModel] = get_type_hints(self.function)["args"]
+        return model
+
+    def only_reads(self, arguments: BaseModel) -> bool:
+        return self.effect == "reads" or bool(self.reading and self.reading(arguments))
+
+    def definition(self) -> types.Tool:
+        reads = self.effect == "reads"
+        hints = {"read_only_hint": reads} | ({} if reads else {"destructive_hint": self.effect == "destroys"})
+        return types.Tool(
+            name=self.name,
+            description=" ".join((inspect.getdoc(self.function) or "").split()),
+            input_schema=_published(schema_of(self.arguments)),
+            annotations=types.ToolAnnotations.model_validate(hints, by_name=True),
+        )
+
+
+@dataclass
+class Resource:
+    """`uri` may end in {id}, which is then given to `read`. A str is served as Markdown, and a reply as JSON."""
+
+    uri: str
+    name: str
+    read: Callable[..., Reply | str]
+    mime_type: str
+
+
+@dataclass
+class Prompt:
+    name: str
+    write: Callable[..., str]
+    arguments: dict[str, str]
+
+
+@dataclass
+class Toolset:
+    name: str
+    instructions: str
+    tools: dict[str, Tool] = field(default_factory=dict)
+    resources: list[Resource] = field(default_factory=list)
+    prompts: dict[str, Prompt] = field(default_factory=dict)
+
+    def tool(
+        self, name: str, effect: Effect, reading: Callable[[Any], bool] | None = None
+    ) -> Callable[[Function], Function]:
+        """The function's docstring is the tool's description. It runs on a thread unless it is async."""
+
+        def register(function: Function) -> Function:
+            self.tools[name] = Tool(name, function, effect, reading)
+            return function
+
+        return register
+
+    def resource(self, uri: str, name: str, mime_type: str = "application/json") -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            self.resources.append(Resource(uri, name, function, mime_type))
+            return function
+
+        return register
+
+    def prompt(self, name: str, **arguments: str) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            self.prompts[name] = Prompt(name, function, arguments)
+            return function
+
+        return register

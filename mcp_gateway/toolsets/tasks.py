@@ -1,0 +1,324 @@
+"""The `tasks` toolset: todos, plans, claims and verdicts."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from mcp_gateway import replies
+from mcp_gateway.gateway import on_thread
+from mcp_gateway.toolset import Call, NoArguments, Reply, Toolset
+from mcp_gateway.waits import Target, look
+from orchestrator import InvalidInputError, limits, listing, views
+from orchestrator.inputs import (
+    Changes,
+    ClaimRequest,
+    Extension,
+    Filter,
+    Input,
+    Name,
+    Note,
+    Paging,
+    Plan,
+    StateChange,
+    TaskId,
+    Todo,
+    Verdict,
+)
+from orchestrator.models import Added, Progress, Task
+
+tasks = Toolset(
+    "tasks",
+    """Taskloom keeps tasks in a graph that agents, workers and people share. Plan with createTaskGroup: a task \
+becomes ready when its dependencies complete, and the main task completes with its subtasks.
+A task with executionConfig.handler is run by workers, with retries: see listHandlers, then waitForTasks. In its \
+params, {"fromTask": key, "path": "files.0"} is replaced by that part of another task's result.
+Any other task is yours: claimTasks, do the work, then updateExecutionStatus with the claimToken and completed \
+(with a result) or failed (with an error). Use addSubtasks if it proves too big.
+A task with a verificationMethod holds back what follows until updateVerificationStatus gives a verdict.
+In a new conversation, or after losing context, call resumeWork. Errors say what to do next.""",
+)
+
+_MOST_IDS = 2_000
+_LONGEST_WAIT = 50
+
+# Clients give up after a minute, so a longer wait is shortened rather than refused.
+Wait = Annotated[float, Field(ge=0)]
+
+
+class OneTask(Input):
+    todo_id: TaskId
+
+
+class GetArguments(Input):
+    id: TaskId
+    field: str | None = Field(None, description="Read one field that was cut, in parts")
+    offset: int = Field(0, ge=0)
+
+
+class UpdateArguments(Changes):
+    id: TaskId
+
+
+class DeleteArguments(Input):
+    id: TaskId
+    force: bool = False
+
+
+class MethodArguments(OneTask):
+    method: Note
+    notes: Note | None = None
+
+
+class VerdictArguments(OneTask):
+    status: Verdict
+    notes: Note | None = None
+
+
+class GroupPage(Paging):
+    group_id: Name | None = None
+
+
+class StatusArguments(Paging):
+    group_id: Name
+
+
+class StateArguments(StateChange, OneTask):
+    pass
+
+
+class ResetArguments(OneTask):
+    reset_dependents: bool = False
+
+
+class ClaimArguments(ClaimRequest):
+    wait_seconds: Wait = Field(0, description="Up to 50")
+
+
+class WaitArguments(Input):
+    group_id: Name | None = None
+    todo_ids: Annotated[list[TaskId], Field(max_length=limits.WAITED_TASKS)] | None = None
+    timeout_seconds: Wait = _LONGEST_WAIT
+
+
+class SubtaskArguments(Extension, OneTask):
+    claim_token: Name | None = None
+
+
+class ResumeArguments(Input):
+    agent: Name | None = None
+
+
+def _with_warning(call: Call, task: Task) -> Reply:
+    reply: Reply = {"task": task.dump()}
+    handler = task.execution_config and task.execution_config.handler
+    if handler and task.state in ("pending", "ready", "scheduled") and not call.tasks.is_offered(handler):
+        reply["warnings"] = [views.missing_handler(handler)]
+    return reply
+
+
+def _first_ids(added: Added, main_id: str | None = None) -> Reply:
+    ids = added.task_ids
+    reply = added.model_copy(update={"task_ids": ids[:_MOST_IDS]}).dump()
+    if len(ids) > _MOST_IDS:
+        reply |= {"taskCount": len(ids), "more": f"Ids are consecutive, up to {ids[-1]}."}
+        if main_id:
+            reply["nextCursor"] = listing.cursor_after(main_id, ids[_MOST_IDS - 1])
+            reply["more"] += " Pass nextCursor to listTodos or getTaskGroupStatus for the rest."
+    return reply
+
+
+def _status(call: Call, target: Target, limit: int = 50, cursor: str | None = None) -> Reply:
+    return replies.paged(limit, lambda rows: call.tasks.status(target, limit=rows, cursor=cursor).dump())
+
+
+def _list(call: Call, wanted: Filter) -> Reply:
+    return replies.paged(wanted.limit, lambda rows: call.tasks.list(wanted.model_copy(update={"limit": rows})).dump())
+
+
+@tasks.tool("createTodo", "writes")
+def create_todo(call: Call, args: Todo) -> Reply:
+    """Create one task. For several related ones, use createTaskGroup."""
+    return _with_warning(call, call.tasks.add(args))
+
+
+@tasks.tool("listTodos", "reads")
+def list_todos(call: Call, args: Filter) -> Reply:
+    """List tasks as short rows."""
+    return _list(call, args)
+
+
+@tasks.tool("getTodo", "reads")
+def get_todo(call: Call, args: GetArguments) -> Reply:
+    """Get a whole task: its state, blockers, result, attempts and notes."""
+    task = call.tasks.get(args.id).dump()
+    if not args.field:
+        return {"task": task}
+    if args.field not in task:
+        raise InvalidInputError(f"{args.id} has no such field. It has: {', '.join(task)}.")
+    return replies.part(task[args.field], args.offset)
+
+
+@tasks.tool("updateTodo", "writes")
+def update_todo(call: Call, args: UpdateArguments) -> Reply:
+    """Edit a task. Omitted fields stay; a list or executionConfig replaces the old one."""
+    return _with_warning(call, call.tasks.update(args.id, args).task)
+
+
+@tasks.tool("deleteTodo", "destroys")
+def delete_todo(call: Call, args: DeleteArguments) -> Reply:
+    """Delete a task for good. force also deletes its subtasks and releases its dependents."""
+    deletion = call.tasks.delete(args.id, force=args.force).dump()
+    return {"deleted": deletion.pop("ids")} | deletion
+
+
+@tasks.tool("setVerificationMethod", "writes")
+def set_verification_method(call: Call, args: MethodArguments) -> Reply:
+    """Say how a task's work must be checked. Once done, it then awaits a verdict."""
+    change = call.tasks.update(args.todo_id, verificationMethod=args.method, verificationNotes=args.notes)
+    return {"task": change.task.dump()}
+
+
+@tasks.tool("updateVerificationStatus", "writes")
+def update_verification_status(call: Call, args: VerdictArguments) -> Reply:
+    """Give the verdict on finished work: verified completes the task, and failed fails it with the notes."""
+    return call.tasks.verify(args.todo_id, args.status, args.notes).dump()
+
+
+@tasks.tool("getTodosNeedingVerification", "reads")
+def get_todos_needing_verification(call: Call, args: GroupPage) -> Reply:
+    """List finished tasks that await a verdict."""
+    return _list(call, Filter.model_validate({**dict(args), "state": "verifying"}))
+
+
+@tasks.tool("createTaskGroup", "writes")
+def create_task_group(call: Call, args: Plan) -> Reply:
+    """Store a plan: a main task and a graph of subtasks. dependencies [0] means the first subtask. Workers start
+    subtasks that name a handler; claimTasks gives out the rest."""
+    group = call.tasks.submit(args)
+    return {"groupId": group.group_id, "mainTaskId": group.main_task_id} | _first_ids(group, group.main_task_id)
+
+
+@tasks.tool("getExecutableTasks", "reads")
+def get_executable_tasks(call: Call, args: GroupPage) -> Reply:
+    """List tasks that can start now, by priority. It reserves nothing: claimTasks does."""
+    return replies.paged(
+        args.limit, lambda rows: call.tasks.ready(args.group_id, limit=rows, cursor=args.cursor).dump()
+    )
+
+
+@tasks.tool("updateExecutionStatus", "writes")
+def update_execution_status(call: Call, args: StateArguments) -> Reply:
+    """Start, complete, fail or cancel a task. pending retries a failed task or gives back a running one. A claimed
+    task needs its claimToken; running with that renews the claim."""
+    return call.tasks.set_state(
+        args.todo_id, args.state, token=args.claim_token, result=args.result, error=args.error, note=args.note
+    ).dump()
+
+
+@tasks.tool("getTaskGroupStatus", "reads")
+def get_task_group_status(call: Call, args: StatusArguments) -> Reply:
+    """A group's outcome, counts and tasks, and the reason if it is not moving."""
+    return _status(call, args.group_id, args.limit, args.cursor)
+
+
+@tasks.tool("resetTaskExecution", "destroys")
+def reset_task_execution(call: Call, args: ResetArguments) -> Reply:
+    """Start a task and its subtasks again from the first attempt, dropping results and claims. resetDependents also
+    resets all that follow it."""
+    reset = call.tasks.reset(args.todo_id, dependents=args.reset_dependents)
+    return {"reset": reset.ids, "count": reset.count}
+
+
+@tasks.tool("claimTasks", "writes")
+async def claim_tasks(call: Call, args: ClaimArguments) -> Reply:
+    """Take ready tasks that name no handler, so that no other agent gets them. Each comes with a claimToken and its
+    dependencies' results."""
+    claims = await on_thread(call.tasks.claim, args)
+    if not claims and args.wait_seconds:
+        claims = await call.workspace.waits.claim(call.tasks, args, min(args.wait_seconds, _LONGEST_WAIT))
+    reply: Reply = {"tasks": [claim.dump() for claim in claims]}
+    if not claims and (group_id := args.group_id):
+        reply["outcome"] = (await look(lambda: call.tasks.progress(group_id))).outcome
+    return reply
+
+
+@tasks.tool("waitForTasks", "reads")
+async def wait_for_tasks(call: Call, args: WaitArguments) -> Reply:
+    """Wait up to 50 s for a group or some tasks, and get their status. Call again while the outcome is running."""
+    if bool(args.group_id) == bool(args.todo_ids):
+        raise InvalidInputError("Give either groupId or todoIds.")
+    target: Target = args.group_id or tuple(args.todo_ids or ())
+    reported = -1
+
+    async def report(progress: Progress) -> None:
+        nonlocal reported
+        done, total = progress.counts.get("completed", 0), sum(progress.counts.values())
+        if done > reported:  # the protocol has progress only rise
+            reported = done
+            await call.report(done, total, f"{done} of {total} completed")
+
+    await call.workspace.waits.until_settled(call.tasks, target, min(args.timeout_seconds, _LONGEST_WAIT), report)
+    return await look(lambda: _status(call, target))
+
+
+@tasks.tool("addSubtasks", "writes")
+def add_subtasks(call: Call, args: SubtaskArguments) -> Reply:
+    """Split a task, or extend a group through its main task. The task then completes when its subtasks do."""
+    return _first_ids(call.tasks.add_subtasks(args.todo_id, args.subtasks, token=args.claim_token))
+
+
+@tasks.tool("listHandlers", "reads")
+def list_handlers(call: Call, args: NoArguments) -> Reply:
+    """List what workers can run, with each handler's parameters and live workers."""
+    return {"handlers": [handler.dump() for handler in call.tasks.handlers()]}
+
+
+@tasks.tool("resumeWork", "reads")
+def resume_work(call: Call, args: ResumeArguments) -> Reply:
+    """Get your claims back, with what changed lately and what is ready, stuck or awaiting a verdict."""
+    reply: dict[str, Any] = call.tasks.resume(args.agent).dump()
+    return reply | {"claims": []} if call.identity.role == "read" else reply
+
+
+@tasks.resource("todo://list", "Open tasks")
+def open_tasks(call: Call) -> Reply:
+    """The tasks that are not completed."""
+    return _list(call, Filter.model_validate({"completed": False, "limit": 200}))
+
+
+@tasks.resource("todo://item/{id}", "A task")
+def one_task(call: Call, task_id: str) -> Reply:
+    """A whole task, by its id."""
+    return {"task": call.tasks.get(task_id).dump()}
+
+
+@tasks.resource("todo://group/{id}", "A group")
+def one_group(call: Call, group_id: str) -> Reply:
+    """A group's status, by its groupId."""
+    return _status(call, group_id)
+
+
+@tasks.prompt("plan_goal", goal="What should be achieved")
+def plan_goal(call: Call, goal: str) -> str:
+    """Plan a goal as a graph of tasks."""
+    handlers = ", ".join(handler.name for handler in call.tasks.handlers() if handler.live_workers) or "none at present"
+    return f"""Plan this goal with one createTaskGroup call.
+
+Goal: {goal}
+
+Give each subtask a key, and a description that another agent could work from alone. Name only the dependencies \
+that are real, so that the rest can run side by side. Add a verificationMethod where work must be checked. Where a \
+handler can do a step, name it in executionConfig (listHandlers has their parameters). Handlers: {handlers}."""
+
+
+@tasks.prompt("work_through_group", groupId="The group to work on")
+def work_through_group(call: Call, group_id: str) -> str:
+    """Work through a group until it is finished or needs a person."""
+    status = call.tasks.status(group_id, limit=1)
+    return f"""Work through the group {status.group_id}, whose outcome is now "{status.outcome}". {status.reason or ""}
+
+1. Call claimTasks with this groupId.
+2. Do the task. Then updateExecutionStatus with its claimToken: completed with a result, or failed with an error.
+3. When there is nothing to claim, call waitForTasks, and act on the reason that it gives.
+
+Repeat until the outcome is completed, or only a person can move the group."""

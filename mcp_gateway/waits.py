@@ -1,0 +1,110 @@
+"""Long waits that hold no thread and no connection, and that share their looks at Redis."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+from mcp_gateway.hub import Hub, News
+from orchestrator import Claim, Orchestrator, TaskloomError
+from orchestrator.client import pace
+from orchestrator.inputs import ClaimRequest
+from orchestrator.models import Progress
+
+T = TypeVar("T")
+Target = str | tuple[str, ...]
+
+# Waiters have threads of their own, so that a crowd of them waking never queues ahead of other calls.
+_threads = ThreadPoolExecutor(2, "waits")
+
+
+async def look(action: Callable[[], T]) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_threads, action)
+
+
+class _Reading(NamedTuple):
+    progress: Progress | None  # None if it could not be read
+    next: "asyncio.Future[_Reading]"
+
+
+class _Watch:
+    """One target's progress, read again after each change for as long as anyone waits on it."""
+
+    def __init__(self, hub: Hub, read: Callable[[], Progress]) -> None:
+        self.waiters = 0
+        self._next: asyncio.Future[_Reading] = asyncio.Future()
+        self._last: Progress | None = None
+        self._changed = asyncio.Event()
+        self.task = asyncio.create_task(self._follow(hub, read))
+
+    def fresh(self) -> "asyncio.Future[_Reading]":
+        """A reading that starts after now."""
+        self._changed.set()
+        return self._next
+
+    def _matters(self, news: News) -> bool:
+        return not self._last or self._last.outside or self._last.main_id in news.groups
+
+    async def _follow(self, hub: Hub, read: Callable[[], Progress]) -> None:
+        began = time.monotonic()
+        with hub.flag(self._matters, self._changed):
+            while await self._changed.wait():
+                self._changed.clear()
+                published, self._next, self._last = self._next, asyncio.Future(), None
+                with suppress(TaskloomError):
+                    self._last = await look(read)
+                published.set_result(_Reading(self._last, self._next))
+                await asyncio.sleep(pace(began))
+
+
+class Waits:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._watches: dict[Target, _Watch] = {}
+        self._turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+
+    async def until_settled(
+        self, tasks: Orchestrator, target: Target, seconds: float, report: Callable[[Progress], Awaitable[None]]
+    ) -> None:
+        """Return when the outcome is not `running`, or the time is up."""
+        if not (watch := self._watches.get(target)):
+            watch = self._watches[target] = _Watch(self._hub, lambda: tasks.progress(target))
+        watch.waiters += 1
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    reading = await asyncio.shield(watch.fresh())
+                    # After an error the caller reads the status, and meets it too if it lasts.
+                    while reading.progress and reading.progress.outcome == "running":
+                        await report(reading.progress)
+                        reading = await asyncio.shield(reading.next)
+        finally:
+            watch.waiters -= 1
+            if not watch.waiters:
+                self._watches.pop(target).task.cancel()
+
+    async def claim(self, tasks: Orchestrator, request: ClaimRequest, seconds: float) -> list[Claim]:
+        """Those who want the same kind of task queue up, and only the first asks Redis."""
+        deadline = asyncio.get_running_loop().time() + seconds
+        kind = (request.group_id, request.todo_id, request.tools is None or tuple(request.tools))
+        turn = self._turns.setdefault(kind, asyncio.Lock())
+        try:
+            async with asyncio.timeout_at(deadline):
+                await turn.acquire()
+        except TimeoutError:
+            return []
+        try:
+            with self._hub.flag(lambda news: news.offered, asyncio.Event()) as offered:
+                # The timeout never covers the claim itself, which would be made and then not delivered.
+                while not (claims := await look(lambda: tasks.claim(request))):
+                    async with asyncio.timeout_at(deadline):
+                        await offered.wait()
+                    offered.clear()
+                return claims
+        except TimeoutError:
+            return []
+        finally:
+            turn.release()

@@ -1,0 +1,65 @@
+"""What a gateway keeps for each workspace that it serves. None of it is state: all can be made again."""
+
+import asyncio
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Literal
+
+from mcp_gateway.hub import Hub
+from mcp_gateway.waits import Waits
+from orchestrator import Orchestrator
+from orchestrator.connection import Server
+from orchestrator.engine import Engine
+from orchestrator.settings import Settings
+from orchestrator.sweeper import Sweeper
+
+Role = Literal["read", "write", "admin"]
+
+
+@dataclass(frozen=True)
+class Identity:
+    user: str
+    workspace: str
+    role: Role
+
+
+@dataclass(frozen=True)
+class Workspace:
+    engine: Engine
+    hub: Hub
+    waits: Waits
+
+    def tasks(self, user: str) -> Orchestrator:
+        return Orchestrator(self.engine, user)
+
+
+class Workspaces:
+    """Connects on first use, so that a gateway can start while Redis is away and say so to each caller."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._loop = settings, asyncio.get_running_loop()
+        self._server: Server | None = None
+        self._open: dict[str, Workspace] = {}
+        self._opening, self._resources = threading.RLock(), ExitStack()
+
+    @property
+    def server(self) -> Server:
+        with self._opening:
+            self._server = self._server or Server.open(self._settings)
+            return self._server
+
+    async def get(self, name: str) -> Workspace:
+        return self._open.get(name) or await asyncio.to_thread(self._connect, name)
+
+    def _connect(self, name: str) -> Workspace:
+        with self._opening:
+            if name not in self._open:
+                engine = Engine(self.server, name)
+                hub = Hub(engine, self._loop)
+                self._resources.enter_context(Sweeper(engine))
+                self._open[name] = Workspace(engine, hub, Waits(hub))
+            return self._open[name]
+
+    def close(self) -> None:
+        self._resources.close()

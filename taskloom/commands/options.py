@@ -1,0 +1,97 @@
+"""What every command shares: the settings' flags, and turning errors into messages and exit codes."""
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from orchestrator import InvalidInputError, Orchestrator, TaskloomError, logs
+from orchestrator.settings import Settings
+
+Command = Callable[..., Any]
+
+DEFAULT_SLOTS = 8
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value:
+        context.meta.setdefault("flags", {})[parameter.name] = list(value) if isinstance(value, tuple) else value
+
+
+def _setting(*names: str, **details: Any) -> Callable[[Command], Command]:
+    return click.option(*names, callback=_remember, expose_value=False, **details)
+
+
+def _all(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(function: Command) -> Command:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+settings_flags = _all(
+    _setting(
+        "--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings file.  [default: taskloom.toml]"
+    ),
+    _setting("--workspace", metavar="NAME", help="The project.  [default: default]"),
+    _setting("--redis-url", metavar="URL", help="An external Redis.  [default: the embedded server]"),
+)
+worker_flags = _all(
+    _setting(
+        "--handlers", multiple=True, metavar="FILE|MODULE", help="Python with @handler functions. May be repeated."
+    ),
+    click.option(
+        "--concurrency", type=click.IntRange(1, 1024), default=DEFAULT_SLOTS, show_default=True, help="Slots a worker."
+    ),
+)
+log_flags = _all(
+    _setting("--log-format", type=click.Choice(["text", "json"]), help="[default: text]"),
+    click.option("-v", "--verbose", is_flag=True, help="Log every attempt, not only failures."),
+)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def workers_flag(default: int) -> Callable[[Command], Command]:
+    return click.option(
+        "--workers", type=click.IntRange(0, 256), default=default, show_default=True, help="Worker processes to run."
+    )
+
+
+def load_settings() -> Settings:
+    return Settings.load(**click.get_current_context().meta.get("flags", {}))
+
+
+def start_logging(settings: Settings, verbose: bool) -> None:
+    logs.configure(settings.log_format, logging.DEBUG if verbose else logging.INFO)
+
+
+def with_settings(function: Command) -> Command:
+    """Pass the settings first. Bad input exits with 2, and any other refusal with 1."""
+
+    @settings_flags
+    @wraps(function)
+    def command(**arguments: Any) -> None:
+        try:
+            function(load_settings(), **arguments)
+        except TaskloomError as error:
+            click.echo(f"Error: {logs.printable(str(error))}", err=True)
+            raise SystemExit(2 if isinstance(error, InvalidInputError) else 1) from None
+
+    return command
+
+
+def with_tasks(function: Command) -> Command:
+    """Pass the library first."""
+
+    @with_settings
+    @wraps(function)
+    def command(settings: Settings, **arguments: Any) -> None:
+        with Orchestrator.from_settings(settings) as tasks:
+            function(tasks, **arguments)
+
+    return command

@@ -1,0 +1,124 @@
+"""The commands that keep running, and the embedded server's."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from orchestrator import InvalidInputError, embedded
+from orchestrator.connection import redact
+from orchestrator.settings import Settings
+from taskloom import terminal
+from taskloom.commands import options
+
+if TYPE_CHECKING:
+    from workers.pool import Pool
+
+toolsets_flag = click.option(
+    "--toolsets", default="tasks", show_default=True, metavar="NAMES", help="Names with commas between, or all."
+)
+
+
+@contextmanager
+def local_workers(settings: Settings, processes: int, slots: int) -> "Iterator[Pool | None]":
+    if not processes:
+        yield None
+        return
+    from workers.pool import Pool
+
+    with Pool(settings, processes, slots) as pool:
+        yield pool
+
+
+@click.command()
+@options.worker_flags
+@click.option("--processes", type=click.IntRange(1, 256), default=1, show_default=True, help="Workers to run.")
+@options.log_flags
+@options.with_settings
+def worker(settings: Settings, concurrency: int, processes: int, verbose: bool) -> None:
+    """Run handlers for tasks that name them.
+
+    The first Ctrl-C or SIGTERM lets running tasks finish. The second gives them back for other workers.
+    """
+    from workers.pool import Pool
+
+    options.start_logging(settings, verbose)
+    pool, asked = Pool(settings, processes, concurrency), list[float]()
+
+    def shut_down(*_: object) -> None:
+        asked.append(time.monotonic())
+        # As in RQ, two signals within a second are one: a wrapper often passes on what the terminal also sent.
+        pool.shut_down(cold=asked[-1] - asked[0] >= 1)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, shut_down)
+    with pool:
+        pool.join()
+
+
+@click.command()
+@toolsets_flag
+@options.workers_flag(0)
+@options.worker_flags
+@options.log_flags
+@options.with_settings
+def mcp(settings: Settings, toolsets: str, workers: int, concurrency: int, verbose: bool) -> None:
+    """Serve MCP over stdio. This is the command for an MCP client's configuration."""
+    import os
+
+    import uvloop
+
+    from mcp_gateway import stdio
+    from mcp_gateway.toolsets import load
+
+    options.start_logging(settings, verbose)
+    chosen = load(toolsets)
+    with local_workers(settings, workers, concurrency) as pool:
+
+        def stop(*_: object) -> None:  # the SDK's reader can't be interrupted, so there is no unwinding
+            if pool:
+                pool.close()
+            os._exit(0)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        uvloop.run(stdio.serve(settings, chosen))
+
+
+@click.group()
+def server() -> None:
+    """The embedded Redis, which starts when first needed and runs until stopped."""
+
+
+@server.command()
+@options.json_flag
+@options.with_settings
+def status(settings: Settings, as_json: bool) -> None:
+    """Say whether it runs, and where its data is. Exits with 1 if it does not."""
+    running, directory = embedded.is_running(settings.data_directory), settings.data_directory
+    if as_json:
+        terminal.print_json({"running": running, "dataDir": str(directory), "url": embedded.url(directory)})
+    else:
+        terminal.say(f"The embedded server is {'running' if running else 'not running'}. Its data is in {directory}.")
+        if settings.redis_url:
+            terminal.say(f"It is not in use: the settings name {redact(settings.redis_url)}.")
+    raise SystemExit(not running)
+
+
+@server.command()
+@options.with_settings
+def stop(settings: Settings) -> None:
+    """Stop it. Its data stays. A running worker or gateway starts it again."""
+    terminal.say("Stopped." if embedded.stop(settings.data_directory) else "It was not running.")
+
+
+@server.command()
+@options.with_settings
+def url(settings: Settings) -> None:
+    """Start it if need be and print its URL, as `rq info --url` takes it."""
+    if settings.redis_url:
+        raise InvalidInputError(f"The embedded server is not in use: the settings name {redact(settings.redis_url)}.")
+    terminal.say(embedded.ensure(settings.data_directory))

@@ -1,0 +1,46 @@
+"""Plain output. Users' text goes through here, so that it can't control the terminal."""
+
+import json
+from collections.abc import Mapping
+from typing import IO
+
+import click
+
+from orchestrator import Status
+from orchestrator.inputs import State
+from orchestrator.logs import printable
+
+COLOURS = {
+    "ready": "cyan", "running": "blue", "scheduled": "yellow", "verifying": "magenta", "waiting": "magenta",
+    "completed": "green", "failed": "red", "stalled": "red", "retrying": "yellow",
+}  # fmt: skip
+_COUNT_ORDER: tuple[State, ...] = (
+    "completed", "running", "verifying", "ready", "scheduled", "pending", "failed", "cancelled",
+)  # fmt: skip
+
+
+def say(text: str, file: IO[str] | None = None) -> None:
+    click.echo(printable(text), file)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value))
+
+
+def coloured(state: str, width: int = 0) -> str:
+    return click.style(state.ljust(width), fg=COLOURS.get(state), dim=state not in COLOURS)
+
+
+def task_line(task_id: str, state: str, title: str, detail: str = "") -> str:
+    return f"{task_id:>6}  {coloured(state, 9)}  {printable(title)}" + (f"  ({printable(detail)})" if detail else "")
+
+
+def counts_text(counts: Mapping[State, int]) -> str:
+    return ", ".join(f"{counts[state]:,} {state}" for state in _COUNT_ORDER if counts.get(state)) or "no tasks"
+
+
+def print_outcome(status: Status) -> None:
+    title = printable(f'{status.group_id} "{status.main_task.title}"') if status.main_task else "Tasks"
+    click.echo(f"{title}: {coloured(status.outcome)} ({counts_text(status.counts)})")
+    if status.reason:
+        say(status.reason)

@@ -1,0 +1,94 @@
+"""Follows a group from its events: live on a terminal, and in plain lines elsewhere."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+import click
+
+from orchestrator import NotFoundError, Orchestrator, UnavailableError, listing
+from orchestrator.client import pace
+from orchestrator.feed import Feed
+from orchestrator.inputs import Filter, State
+from orchestrator.logs import printable
+from orchestrator.models import Progress, Row
+from orchestrator.sweeper import sweep
+from taskloom import terminal
+
+_NOTABLE = ("completed", "failed", "scheduled", "verifying", "cancelled")
+_SHOWN_RUNNING = 8
+
+
+class Watcher:
+    def __init__(self, tasks: Orchestrator, group_id: str, feed: Feed, out: IO[str], titles: dict[str, str]) -> None:
+        self._tasks, self._group_id, self._feed, self._out, self._titles = tasks, group_id, feed, out, titles
+
+    def follow(self, check: Callable[[], None] | None = None, *, through_waits: bool = False) -> None:
+        """Return when workers can do no more or, with `through_waits`, when nobody can."""
+        began, idle = time.monotonic(), False
+        with self._display() as show:
+            while True:
+                with suppress(UnavailableError):
+                    progress = self._tasks.progress(self._group_id)
+                    moving = progress.outcome == "running" or (through_waits and progress.outcome == "waiting")
+                    events = self._feed.read(1 if moving else 0)
+                    changes = [event.tasks for event in events if progress.main_id in event.groups]
+                    show(progress, [line for tasks in changes for line in self._lines(tasks)])
+                    if not moving and not self._feed.skipped:
+                        return
+                    if idle and not changes and not through_waits and self._lacks_workers():
+                        return
+                    if idle := not events:
+                        sweep(self._tasks.engine)
+                if check:
+                    check()
+                time.sleep(pace(began))
+
+    def _rows(self, state: State, limit: int) -> list[Row]:
+        wanted = Filter.model_validate({"groupId": self._group_id, "state": state, "limit": limit})
+        return [row for row in listing.page(self._tasks.engine, wanted, cards=True).tasks if not row.container]
+
+    def _lacks_workers(self) -> bool:
+        missing = self._tasks.status(self._group_id, limit=1).missing_handlers
+        if not missing or self._rows("running", 200) or self._rows("scheduled", 1):
+            return False
+        return not any(
+            self._tasks.is_offered(name) for name in {row.handler for row in self._rows("ready", 1000)} if name
+        )
+
+    def _lines(self, changes: dict[str, str]) -> Iterator[str]:
+        for task_id, state in changes.items():
+            if state == "completed" and task_id in self._titles:
+                yield terminal.task_line(task_id, state, self._titles[task_id])
+            elif state in _NOTABLE:
+                with suppress(NotFoundError):
+                    task = self._tasks.get(task_id, container_result=False)
+                    errors = [attempt.error for attempt in task.history or () if attempt.error]
+                    error = errors[-1].partition("\n")[0][:200] if errors and state in ("failed", "scheduled") else ""
+                    if task.group_id == self._group_id and task.parent_id:
+                        yield terminal.task_line(
+                            task_id, "retrying" if error and state == "scheduled" else state, task.title, error
+                        )
+
+    @contextmanager
+    def _display(self) -> Iterator[Callable[[Progress, list[str]], object]]:
+        if not self._out.isatty():
+            yield lambda _progress, lines: click.echo("".join(line + "\n" for line in lines), self._out, nl=False)
+            return
+        from rich.console import Console, Group
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.text import Text
+
+        def show(progress: Progress, lines: list[str]) -> None:
+            if lines:
+                live.console.print(Text.from_ansi("\n".join(lines)))
+            running = [terminal.task_line(row.id, row.state, row.title) for row in self._rows("running", 50)]
+            bar = ProgressBar(sum(progress.counts.values()) or 1, progress.counts["completed"], width=48)
+            footer = printable(f"{self._group_id}: {terminal.counts_text(progress.counts)}")
+            rows = (Text.from_ansi(line, no_wrap=True, overflow="ellipsis") for line in running[:_SHOWN_RUNNING])
+            live.update(Group(*rows, bar, Text(), Text(footer)))
+
+        with Live(console=Console(file=self._out), transient=True, refresh_per_second=10) as live:
+            yield show

@@ -1,0 +1,79 @@
+"""What a handler can know and say about its task."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from orchestrator import Orchestrator, Task, TaskloomError, codec, limits, results
+from orchestrator.session import Assignment, Session
+
+log = logging.getLogger("taskloom.worker")
+
+
+class Services(NamedTuple):
+    """Shared by a process's attempts. Its calls wait out an outage, so that one never fails a handler."""
+
+    tasks: Orchestrator
+    session: Session
+    writer: ThreadPoolExecutor
+
+
+class TaskContext:
+    """Name a parameter with this type, and the handler gets one."""
+
+    def __init__(self, assignment: Assignment, services: Services) -> None:
+        self._assignment, self._services = assignment, services
+        self._progress: str | None = None
+        self.last_write: Future[None] | None = None
+        self.cancelled = False
+        """True once the attempt has timed out or lost its claim. A sync handler should then return soon."""
+
+    @property
+    def task_id(self) -> str:
+        return self._assignment.task_id
+
+    @property
+    def attempt(self) -> int:
+        """Counted from 1."""
+        return self._assignment.attempt
+
+    @property
+    def key(self) -> str:
+        """The same for every attempt until the task is reset. Give it to services that drop repeats."""
+        return f"{self._services.tasks.engine.workspace}-{self.task_id}-{self._assignment.epoch}"
+
+    @cached_property
+    def task(self) -> Task:
+        return self._services.tasks.get(self.task_id)
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        """The results of the task's dependencies by id, in the order that it names them."""
+        found = results.of(self._services.tasks.engine, [task_id[1:] for task_id in self.task.dependencies or ()])
+        return {f"t{number}": result for number, result in found.items()}
+
+    def note(self, text: str) -> None:
+        """Add to the task's notes. They are written in the background, before the attempt's outcome."""
+        note, tasks, token = codec.shorten(text, limits.NOTE), self._services.tasks, self._assignment.token
+        self._write(lambda: tasks.set_state(self.task_id, "running", token=token, note=note))
+
+    def progress(self, text: str) -> None:
+        """Replace what the task shows as its progress. Cheap enough to call in a loop."""
+        waiting, self._progress = self._progress is not None, text
+        if not waiting:
+            self._write(self._show_progress)
+
+    def _show_progress(self) -> None:
+        text, self._progress = self._progress, None
+        self._services.session.show_progress(self._assignment, codec.shorten(text or "", limits.NOTE))
+
+    def _write(self, action: Callable[[], object]) -> None:
+        def write() -> None:
+            try:
+                action()
+            except TaskloomError as error:
+                log.warning("could not record a note: %s", error, extra={"task": self.task_id})
+
+        self.last_write = self._services.writer.submit(write)

@@ -1,0 +1,27 @@
+"""When a process must be killed because one of its handlers has not stopped."""
+
+import math
+import time
+
+GRACE = 2.0  # seconds that a handler has to stop by itself
+
+
+class Deadlines:
+    def __init__(self) -> None:
+        self._by_token: dict[str, tuple[float, str | None]] = {}
+
+    def watch(self, token: str, seconds: float, error: str | None) -> None:
+        """`error` is what the attempt fails with if it is killed. A revoked one has none."""
+        deadline = time.monotonic() + seconds + GRACE
+        if deadline < self._by_token.get(token, (math.inf,))[0]:
+            self._by_token[token] = deadline, error
+
+    def clear(self, token: str) -> None:
+        self._by_token.pop(token, None)
+
+    def overdue(self) -> dict[str, str] | None:
+        """None if no handler is overdue. Otherwise the errors, by token, of all that are past their time."""
+        now, watched = time.monotonic(), list(self._by_token.items())
+        if all(deadline > now for _, (deadline, _) in watched):
+            return None
+        return {token: error for token, (deadline, error) in watched if error and deadline - GRACE <= now}

@@ -1,0 +1,132 @@
+"""Python functions as handlers."""
+
+import importlib
+import importlib.util
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any, NotRequired, TypeVar, get_args, get_type_hints, overload
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from typing_extensions import TypedDict
+
+from orchestrator import InvalidInputError
+from orchestrator.inputs import HANDLER_PATTERN
+from orchestrator.parsing import explain
+from workers.context import TaskContext
+from workers.outcomes import PermanentError
+from workers.runnable import Runnable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_MARK = "__taskloom_handler__"
+
+
+@overload
+def handler(function: Function, /) -> Function: ...
+@overload
+def handler(*, name: str | None = None, timeout: float | None = None) -> Callable[[Function], Function]: ...
+def handler(function: Any = None, /, *, name: str | None = None, timeout: float | None = None) -> Any:
+    """Let tasks name this function, sync or async. Their params are checked against its signature.
+
+    The function itself is unchanged. `timeout` is in seconds, for tasks that set none of their own.
+    """
+
+    def mark(function: Function) -> Function:
+        if not callable(function):
+            raise TypeError('@handler decorates a function. To rename one, write @handler(name="...")')
+        if not re.match(HANDLER_PATTERN, name or function.__name__):
+            raise ValueError(f"{name or function.__name__!r} can't name a handler: use ASCII letters, digits and _.-")
+        setattr(function, _MARK, (name or function.__name__, timeout))
+        return function
+
+    return mark if function is None else mark(function)
+
+
+def _signature(function: Callable[..., Any]) -> tuple[TypeAdapter[Any], str | None]:
+    """A checker for the function's params, and the name under which it takes the context."""
+    hints = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    context_name, takes_any = None, False
+    for name, parameter in inspect.signature(function).parameters.items():
+        hint = hints.get(name, Any)
+        if TaskContext in (hint, *get_args(hint)):
+            context_name = name
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            takes_any = True
+        elif parameter.kind is parameter.POSITIONAL_ONLY:
+            raise TypeError(f"params are passed by name, and {name} is positional-only")
+        elif parameter.kind is not parameter.VAR_POSITIONAL:
+            optional = parameter.default is not parameter.empty
+            fields[name] = NotRequired[Annotated[hint, Field(default=parameter.default)]] if optional else hint
+    params = TypedDict("Params", fields)  # type: ignore[misc]
+    return TypeAdapter(with_config(ConfigDict(extra="allow" if takes_any else "forbid"))(params)), context_name
+
+
+def _runnable(function: Callable[..., Any]) -> Runnable:
+    name, timeout = getattr(function, _MARK)
+    adapter, context_name = _signature(function)
+    schema, validate = adapter.json_schema(), adapter.validator.validate_python
+    for described in (schema, *schema["properties"].values()):
+        described.pop("title", None)
+
+    def call(params: dict[str, Any], context: TaskContext) -> Any:
+        try:
+            arguments = validate(params)
+        except ValidationError as error:
+            raise PermanentError(f'params don\'t fit the handler "{name}": {explain(error, schema)}') from None
+        if context_name:
+            arguments[context_name] = context
+        return function(**arguments)
+
+    is_async = inspect.iscoroutinefunction(function)
+    return Runnable(name, "function", inspect.getdoc(function), schema, call, is_async, timeout)
+
+
+def _import(source: str) -> ModuleType:
+    if not source.endswith(".py"):
+        sys.path.append(str(Path.cwd()))
+        return importlib.import_module(source)
+    path = Path(source)
+    if not path.is_file():
+        raise InvalidInputError(f"There is no file of handlers at {path}.")
+    loaded = sys.modules.get(path.stem)
+    if loaded and getattr(loaded, "__file__", None) == source:
+        return loaded
+    sys.path.append(str(path.parent))  # last, so that a neighbour such as queue.py hides nothing
+    name = f"{path.stem}_{len(sys.modules)}" if loaded else path.stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    assert spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def load(sources: list[str]) -> Iterator[Runnable]:
+    """The handlers in some files or modules, including those that they import by name."""
+    seen: set[object] = set()
+    for source in sources:
+        try:
+            found = [
+                item
+                for item in vars(_import(source)).values()
+                if isinstance(getattr(item, "__dict__", {}).get(_MARK), tuple)
+            ]
+            runnables = [_runnable(function) for function in dict.fromkeys(found) if function not in seen]
+        except InvalidInputError:
+            raise
+        except Exception as error:
+            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source]
+            where = f", line {frames[-1].lineno}" if frames else ""
+            raise InvalidInputError(
+                f"Can't load handlers from {source}{where}: {type(error).__name__}: {error}"
+            ) from None
+        if not found:
+            raise InvalidInputError(f"{source} has no functions marked with @handler.")
+        seen.update(found)
+        yield from runnables

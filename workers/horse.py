@@ -1,0 +1,68 @@
+"""The supervisor's hold on its child, which RQ calls a work horse."""
+
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any
+
+from orchestrator.session import Session
+from orchestrator.settings import Settings
+from workers import reaper
+from workers.deadlines import Deadlines
+from workers.link import Link
+
+
+class Horse:
+    def __init__(self, settings: Settings, session: Session, slots: int, deliver: Callable[[list[Any]], None]) -> None:
+        self.session, self.deadlines = session, Deadlines()
+        self.enlisted = self.drained = False
+        self.descriptions: dict[str, str] | None = None
+        ours, theirs = socket.socketpair()
+        with theirs:
+            # Its own group, so that Ctrl-C reaches only the supervisor. Our output may be a protocol, so it gets none.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "workers.child", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=2,
+                pass_fds=[theirs.fileno()],
+                process_group=0,
+            )
+        self._link = Link(ours.detach())
+        self._link.listen(deliver)
+        self._outbox: SimpleQueue[tuple[object, ...]] = SimpleQueue()
+        threading.Thread(target=self._post, name="outbox", daemon=True).start()
+        level = logging.getLogger("taskloom").getEffectiveLevel()
+        self.send("start", settings.model_dump(), level, session.worker, session.id, slots)
+
+    def send(self, *message: object) -> None:
+        """Never blocks, even if the child has stopped reading."""
+        self._outbox.put(message)
+
+    def _post(self) -> None:
+        while message := self._outbox.get():
+            self._link.send(*message)
+
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def is_paused(self) -> bool:
+        """Stopped by a signal. Its lease should then lapse, so that others take its tasks."""
+        if not hasattr(os, "waitid") or self.has_ended():
+            return False
+        try:
+            return os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT) is not None
+        except ChildProcessError:
+            return False
+
+    def kill(self) -> str:
+        """End it and whatever it started. Returns how it ended."""
+        reaper.kill_group(self._process.pid)
+        self._outbox.put(())
+        code = self._process.wait()
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"

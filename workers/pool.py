@@ -1,0 +1,74 @@
+"""Some workers under one process: each is a supervisor on a thread, with a child process of its own."""
+
+import threading
+from contextlib import ExitStack
+from typing import Self
+
+from orchestrator import InvalidInputError
+from orchestrator.connection import Server
+from orchestrator.engine import Engine
+from orchestrator.settings import Settings
+from orchestrator.sweeper import Sweeper
+from workers import offered
+from workers.supervisor import Supervisor
+
+
+class Pool:
+    """Entering returns once every worker takes tasks. Leaving gives back whatever is still running."""
+
+    def __init__(self, settings: Settings, processes: int, slots: int) -> None:
+        if not offered.any_in(settings):
+            raise InvalidInputError("There are no handlers to run. Pass --handlers, or set some up in taskloom.toml.")
+        self._resources = ExitStack()
+        server = Server.open(settings)
+        self._resources.callback(server.close)
+        sweeper = self._resources.enter_context(Sweeper(Engine(server, settings.workspace)))
+        engine = Engine(server, settings.workspace, patience=0)
+        self._supervisors = [Supervisor(engine, settings, slots, sweeper) for _ in range(processes)]
+        self._threads = [threading.Thread(target=self._run, args=[one], daemon=True) for one in self._supervisors]
+        self._error: BaseException | None = None
+
+    def _run(self, supervisor: Supervisor) -> None:
+        try:
+            supervisor.run()
+        except BaseException as error:
+            self._error = error
+            self.shut_down()
+        finally:
+            supervisor.started.set()
+
+    def __enter__(self) -> Self:
+        for thread in self._threads:
+            thread.start()
+        try:
+            for supervisor in self._supervisors:
+                supervisor.started.wait()
+            self.check()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.shut_down(cold=True)
+        for thread in self._threads:
+            thread.join()
+        self._resources.close()
+
+    def shut_down(self, *, cold: bool = False) -> None:
+        """Safe to call from a signal handler."""
+        for supervisor in self._supervisors:
+            supervisor.hear("shutdown", cold)
+
+    def check(self) -> None:
+        """Raise whatever has stopped a worker."""
+        if self._error:
+            raise self._error
+
+    def join(self) -> None:
+        for thread in self._threads:
+            thread.join()
+        self.check()

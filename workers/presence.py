@@ -1,0 +1,93 @@
+"""A worker as RQ's tools see it: its registration, heartbeat, counts and commands."""
+
+import threading
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import redis
+from rq import Queue, worker_registration
+from rq.command import parse_payload
+from rq.utils import now
+from rq.worker import BaseWorker, WorkerStatus
+
+from orchestrator.session import Pulse
+
+_LIFE = 15  # seconds for which a silent worker is still listed
+
+
+class RqWorker(BaseWorker):
+    """RQ's own loop spends 57 commands on a job, so only its bookkeeping is used."""
+
+    def __init__(self, connection: redis.Redis, name: str, hear: Callable[..., None], bell: str) -> None:
+        super().__init__([], name, connection=connection, worker_ttl=_LIFE)
+        self._hear, self._bell, self._closed = hear, bell, threading.Event()
+        self._unsent = [0, 0, 0.0]
+        self.birth_date = self.last_heartbeat = now()
+        threading.Thread(target=self._listen, name="bell", daemon=True).start()
+
+    @property
+    def connection_timeout(self) -> int:
+        return 0  # RQ would otherwise lengthen the socket timeout for its blocking reads
+
+    def offer(self, queues: list[str]) -> None:
+        """Listen to these queues in place of any before."""
+        worker_registration.unregister(self)
+        self.queues = [Queue(name, connection=self.connection) for name in queues]
+        for queue in self.queues:
+            worker_registration.clean_worker_registry(queue)
+        self._register()
+
+    def _register(self) -> None:
+        with self.connection.pipeline() as pipeline:
+            pipeline.hset(self.key, mapping=self.serialize() | {"state": WorkerStatus.IDLE.value})
+            pipeline.expire(self.key, _LIFE)
+            worker_registration.register(self, pipeline)
+            pipeline.execute()
+
+    def tally(self, completed: int, failed: int, seconds: float) -> None:
+        self._unsent = [self._unsent[0] + completed, self._unsent[1] + failed, self._unsent[2] + seconds]
+
+    def beat(self, pulse: Pulse) -> None:
+        state = WorkerStatus.BUSY if pulse.running else WorkerStatus.SUSPENDED if pulse.suspended else WorkerStatus.IDLE
+        with self.connection.pipeline() as pipeline:
+            pipeline.exists(self.key)
+            self.heartbeat(_LIFE, pipeline)
+            self.set_state(state.value, pipeline)
+            if any(self._unsent):
+                pipeline.hincrby(self.key, "successful_job_count", int(self._unsent[0]))
+                pipeline.hincrby(self.key, "failed_job_count", int(self._unsent[1]))
+                self.increment_total_working_time(timedelta(seconds=self._unsent[2]), pipeline)
+            existed = pipeline.execute()[0]
+        self._unsent = [0, 0, 0.0]
+        if not existed:  # it expired in an outage
+            self._register()
+
+    def handle_payload(self, message: Any) -> None:
+        command = parse_payload(message)
+        self._hear("command", command.get("command"), command.get("job_id"))
+
+    def _listen(self) -> None:
+        while not self._closed.is_set():
+            try:
+                with self.connection.pubsub() as channels:
+                    channels.subscribe(self._bell, self.pubsub_channel_name)
+                    while not self._closed.is_set():
+                        self._dispatch(channels.get_message(timeout=2))
+            except (redis.RedisError, ValueError, OSError):
+                self._closed.wait(0.5)
+
+    def _dispatch(self, message: dict[str, Any] | None) -> None:
+        if not message:
+            return
+        if message["type"] == "subscribe":
+            self._hear("bell", "listening", "")
+        elif message["channel"].decode() == self._bell:
+            kind, _, subject = message["data"].decode().partition(" ")
+            self._hear("bell", kind, subject)
+        else:
+            self.handle_payload(message)
+
+    def close(self) -> None:
+        self._closed.set()
+        self.register_death()  # type: ignore[no-untyped-call]

@@ -1,0 +1,178 @@
+"""One worker: it keeps a child running handlers, renews that child's lease and enforces its deadlines."""
+
+import logging
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from orchestrator import InvalidInputError, TaskloomError
+from orchestrator.engine import Engine
+from orchestrator.session import Session, queue_names
+from orchestrator.settings import Settings
+from orchestrator.sweeper import Sweeper
+from workers.horse import Horse
+from workers.presence import RqWorker
+
+log = logging.getLogger("taskloom.worker")
+
+TICK = 1.0
+
+
+class Supervisor:
+    """Everything happens on the thread that calls `run`. Other threads only add to its inbox."""
+
+    def __init__(self, engine: Engine, settings: Settings, slots: int, sweeper: Sweeper) -> None:
+        self._engine, self._settings, self._slots, self._sweeper = engine, settings, slots, sweeper
+        self.name = f"{socket.gethostname().split('.')[0][:24]}-{secrets.token_hex(3)}"
+        self.started = threading.Event()  # it is taking tasks, or has given up
+        self._inbox: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
+        self._owed: list[Callable[[], None]] = []  # calls to make when Redis is back
+        self._draining = self._ended = self._away = False
+        self._horse: Horse
+        self._rq: RqWorker
+
+    def hear(self, *message: object) -> None:
+        self._inbox.put((None, *message))
+
+    def run(self) -> None:
+        self._spawn()
+        try:
+            self._rq = RqWorker(self._engine.redis, self.name, self.hear, self._horse.session.bell)
+            self._supervise()
+        finally:
+            self._horse.kill()
+            with suppress(TaskloomError, AttributeError):
+                self._pay()
+                self._engine.persist(self._rq.close)
+
+    def _supervise(self) -> None:
+        next_tick = 0.0
+        while not self._ended:
+            try:
+                sender, kind, *details = self._inbox.get(timeout=max(0, next_tick - time.monotonic()))
+                if sender in (None, self._horse.session.id):
+                    getattr(self, f"_on_{kind}")(*details)
+            except Empty:
+                pass
+            if time.monotonic() >= next_tick and not self._ended:
+                self._tick()
+                next_tick = time.monotonic() + TICK
+            # Only with an empty inbox, where word that the handler has stopped may be waiting.
+            if self._inbox.empty() and not self._ended and (failures := self._horse.deadlines.overdue()) is not None:
+                log.warning("A handler did not stop when told to, so its process is being replaced.")
+                self._replace(failures=failures)
+
+    def _spawn(self) -> None:
+        session = Session(self._engine, self.name, ())
+        self._horse = Horse(
+            self._settings, session, self._slots, lambda message: self._inbox.put((session.id, *message))
+        )
+
+    def _replace(self, *, lost: bool = False, failures: dict[str, str] | None = None) -> None:
+        ending = self._horse.kill()
+        if lost:
+            log.warning("The process that runs handlers %s.", ending)
+        problem = f"Its worker process {ending}." if lost else ""
+        self._owed.append(partial(self._horse.session.retire, problem, failures))
+        self._ended = self._draining
+        if not self._ended:
+            self._spawn()
+            self._tick()
+
+    def _pay(self) -> None:
+        while self._owed:
+            self._owed[0]()
+            del self._owed[0]
+
+    def _tick(self) -> None:
+        if self._horse.has_ended() and self._inbox.empty():  # a process that it forked may hold the link open
+            self._inbox.put((self._horse.session.id, "closed"))
+        try:
+            self._pay()
+            if self._horse.descriptions is not None and not self._horse.is_paused():
+                self._renew(self._horse, self._horse.descriptions)
+        except TaskloomError as error:
+            if not self._away:
+                log.warning("Can't renew the lease, and will keep trying. %s", error)
+            self._away = True
+        else:
+            if self._away:
+                log.info("Redis is back.")
+            self._away = False
+
+    def _renew(self, horse: Horse, descriptions: dict[str, str]) -> None:
+        pulse = horse.session.renew()
+        if not pulse.alive:
+            horse.session.enlist(descriptions, self._settings.limits)
+        if not horse.enlisted:
+            self._engine.persist(partial(self._rq.offer, queue_names(self._engine.workspace, horse.session.handlers)))
+            horse.enlisted = True
+            horse.send("enlisted")
+            log.info("Worker %s runs %s in %d slots.", self.name, ", ".join(descriptions) or "nothing", self._slots)
+            self.started.set()
+        self._engine.persist(partial(self._rq.beat, pulse))
+        horse.send("tick")
+        if pulse.waiting:
+            horse.send("work")
+
+    # From the child
+
+    def _on_ready(self, descriptions: dict[str, str]) -> None:
+        self._horse.descriptions, self._horse.session.handlers = descriptions, list(descriptions)
+        self._tick()
+
+    def _on_refused(self, problem: str) -> None:
+        raise InvalidInputError(problem)
+
+    def _on_closed(self) -> None:
+        if self._horse.descriptions is None and not self.started.is_set():
+            raise InvalidInputError(f"The process that loads handlers {self._horse.kill()} before it was ready.")
+        if self._horse.descriptions is None:
+            time.sleep(TICK)  # it may die again at once
+        self._replace(lost=not self._horse.drained)
+
+    def _on_drained(self) -> None:
+        self._horse.drained = True
+
+    def _on_watch(self, token: str, seconds: float, error: str | None) -> None:
+        self._horse.deadlines.watch(token, seconds, error)
+
+    def _on_clear(self, token: str) -> None:
+        self._horse.deadlines.clear(token)
+
+    def _on_counts(self, completed: int, failed: int, seconds: float) -> None:
+        self._rq.tally(completed, failed, seconds)
+
+    # From Redis
+
+    def _on_bell(self, kind: str, subject: str) -> None:
+        if kind == "timer":
+            self._sweeper.wake()
+        elif kind == "listening" or (kind == "work" and subject in self._horse.session.handlers):
+            self._horse.send("work")
+        elif kind == "revoked" and subject.startswith(self._horse.session.id):
+            self._horse.deadlines.watch(subject, 0, None)
+            self._horse.send("revoke", subject)
+
+    def _on_command(self, command: str, job: str | None) -> None:
+        if command == "shutdown":
+            self._on_shutdown(cold=self._draining)
+        elif command == "kill-horse":
+            self._replace(lost=True)
+        elif command in ("stop-job", "stop-execution") and job:
+            self._horse.send("stop", self._horse.session.token_for(job))
+
+    def _on_shutdown(self, cold: bool) -> None:
+        """Warm lets running handlers finish. Cold gives their tasks back, at no cost to them."""
+        self._draining = True
+        if cold or not self._horse.enlisted:
+            self._replace()
+        else:
+            self._horse.send("drain")
+            log.info("Worker %s will finish its running tasks and stop.", self.name)
