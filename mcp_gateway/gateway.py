@@ -109,7 +109,7 @@ class Gateway:
 
         if inspect.iscoroutinefunction(tool.function):
             return cast(Reply, await tool.function(call, arguments()))
-        return await on_thread(lambda: tool.function(call, arguments()))
+        return cast(Reply, await on_thread(lambda: tool.function(call, arguments())))
 
     def _described(self, templates: bool) -> list[dict[str, Any]]:
         return [

@@ -50,11 +50,14 @@ def _misfit(validator: "Validator", description: str, params: Any) -> str | None
             at[: len(place)] == place or (place[: len(at)] == at and keyword in ("anyOf", "oneOf")) for place in unknown
         ):
             continue
-        valid = list(from_json(description)["parameters"].get("properties", {}))
+        properties = from_json(description)["parameters"].get("properties", {})
+        valid = list(properties)
         if not at and (extra := [name for name in params if name not in valid]) and keyword != "required":
             return f'"{extra[0][:60]}" is not a parameter. {nearest(extra[0][:60], valid)}'
         where = ".".join(map(str, at)) + ": " if at else ""
-        return f"{where}{error.message[:300]}. It takes: {', '.join(valid) or 'nothing'}."
+        about = properties.get(at[0]) if at else None
+        hint = about.get("description", "")[:300] if isinstance(about, dict) else ""
+        return f"{where}{error.message[:300]}. " + (hint or f"It takes: {', '.join(valid) or 'nothing'}.")
     return None
 
 

@@ -34,6 +34,7 @@ from orchestrator.models import (
     Overview,
     Page,
     Progress,
+    Row,
     Status,
     Task,
 )
@@ -149,6 +150,16 @@ class Orchestrator:
     def progress(self, target: str | Sequence[Id]) -> Progress:
         """Only the outcome and counts of `status`."""
         return Progress.model_validate(self.engine.read("status", _target(target) | {"brief": True}))
+
+    def graph(self, group_id: str) -> builtins.list[Row]:
+        """Every task of a group, with its parent and dependencies."""
+        rows, wanted = [], parse(Filter, {"groupId": group_id, "limit": limits.PAGE})
+        while True:
+            page = listing.page(self.engine, wanted, cards=True, edges=True)
+            rows += page.tasks
+            if not page.next_cursor:
+                return rows
+            wanted.cursor = page.next_cursor
 
     def overview(self, *, limit: int = 50, cursor: str | None = None) -> Overview:
         """The workspace's counts, and its groups, newest first."""

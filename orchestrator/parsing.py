@@ -36,8 +36,11 @@ def _inline(schema: Schema, definitions: Schema) -> Schema:
         return _inline({key: value for key, value in target.items() if key != "description"}, definitions) | schema
     if "anyOf" in schema:
         return _inline(schema.pop("anyOf")[0], definitions) | _inline(schema, definitions)
-    if "items" in schema:
-        schema["items"] = _inline(schema["items"], definitions)
+    if "patternProperties" in schema:
+        [schema["additionalProperties"]] = schema.pop("patternProperties").values()
+    for inner in ("items", "additionalProperties"):
+        if isinstance(schema.get(inner), dict):
+            schema[inner] = _inline(schema[inner], definitions)
     if "properties" in schema:
         schema["properties"] = {name: _inline(field, definitions) for name, field in schema["properties"].items()}
     if schema.get("default", 0) is None:

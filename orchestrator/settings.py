@@ -35,6 +35,7 @@ class Command(_Section):
     stdin: str | None = None
     defaults: dict[str, str | int | float | list[str]] = {}
     output: Literal["text", "json"] = "text"
+    max_output_bytes: int = Field(100_000_000, ge=1)
     timeout: Seconds | None = None
 
 
@@ -81,6 +82,10 @@ class Settings(BaseSettings):
     commands: dict[HandlerName, Command] = {}
     mcp_servers: dict[HandlerName, McpServer] = Field({}, repr=False)
     limits: dict[HandlerName, Limit] = {}
+
+    @property
+    def has_handlers(self) -> bool:
+        return bool(self.handlers or self.commands or self.mcp_servers)
 
     @property
     def data_directory(self) -> Path:

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from typing import IO
 
 import click
 
 from orchestrator import Status
 from orchestrator.inputs import State
 from orchestrator.logs import printable
+from orchestrator.models import Affected
 
 COLOURS = {
     "ready": "cyan", "running": "blue", "scheduled": "yellow", "verifying": "magenta", "waiting": "magenta",
@@ -19,8 +19,16 @@ _COUNT_ORDER: tuple[State, ...] = (
 )  # fmt: skip
 
 
-def say(text: str, file: IO[str] | None = None) -> None:
-    click.echo(printable(text), file)
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
+def warn(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def some_ids(affected: Affected) -> str:
+    return ", ".join(affected.ids[:20]) + f" and {affected.count - 20:,} more" * (affected.count > 20)
 
 
 def print_json(value: object) -> None:

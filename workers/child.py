@@ -25,7 +25,8 @@ _PR_SET_PDEATHSIG = 1
 async def _serve(link: Link, settings: Settings, worker: str, session_id: str, size: int) -> None:
     async with offered.handlers(settings) as handlers:
         engine = Engine(Server.unchecked(settings), settings.workspace, patience=0)
-        slots = Slots(Session(engine, worker, list(handlers), session_id), handlers, size, link.send)
+        session = Session(engine, worker, (), session_id)
+        slots = Slots(session, handlers, size, link.send)
         loop, enlisted = asyncio.get_running_loop(), asyncio.Event()
 
         def deliver(message: list[Any]) -> None:
@@ -36,8 +37,13 @@ async def _serve(link: Link, settings: Settings, worker: str, session_id: str, s
             elif not loop.is_closed():
                 loop.call_soon_threadsafe(slots.receive, *message)
 
+        def announce() -> None:
+            session.handlers = list(handlers)
+            link.send("ready", handlers.descriptions())
+
         link.listen(deliver)
-        link.send("ready", {name: runnable.describe() for name, runnable in handlers.items()})
+        handlers.changed = announce
+        announce()
         gc.freeze()
         await enlisted.wait()
         await slots.run()

@@ -9,7 +9,6 @@ from orchestrator.connection import Server
 from orchestrator.engine import Engine
 from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
-from workers import offered
 from workers.supervisor import Supervisor
 
 
@@ -17,7 +16,7 @@ class Pool:
     """Entering returns once every worker takes tasks. Leaving gives back whatever is still running."""
 
     def __init__(self, settings: Settings, processes: int, slots: int) -> None:
-        if not offered.any_in(settings):
+        if not settings.has_handlers:
             raise InvalidInputError("There are no handlers to run. Pass --handlers, or set some up in taskloom.toml.")
         self._resources = ExitStack()
         server = Server.open(settings)

@@ -49,7 +49,7 @@ async def _run(engine: Engine, worker: str, job: str) -> str | None:
     settings = Settings.load()
     async with offered.handlers(settings) as handlers:
         session = Session(engine, worker, list(handlers))
-        session.enlist({name: runnable.describe() for name, runnable in handlers.items()}, settings.limits)
+        session.enlist(handlers.descriptions(), settings.limits)
         keeper = _Keeper(session)
         slots = Slots(session, handlers, 1, keeper.tell)
         threading.Thread(target=keeper.keep, args=[slots, asyncio.get_running_loop()], daemon=True).start()

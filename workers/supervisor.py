@@ -108,7 +108,7 @@ class Supervisor:
 
     def _renew(self, horse: Horse, descriptions: dict[str, str]) -> None:
         pulse = horse.session.renew()
-        if not pulse.alive:
+        if not (pulse.alive and horse.enlisted):
             horse.session.enlist(descriptions, self._settings.limits)
         if not horse.enlisted:
             self._engine.persist(partial(self._rq.offer, queue_names(self._engine.workspace, horse.session.handlers)))
@@ -125,6 +125,7 @@ class Supervisor:
 
     def _on_ready(self, descriptions: dict[str, str]) -> None:
         self._horse.descriptions, self._horse.session.handlers = descriptions, list(descriptions)
+        self._horse.enlisted = False
         self._tick()
 
     def _on_refused(self, problem: str) -> None:

@@ -31,7 +31,7 @@ end
 -- In: session, worker, handlers (name to description), limits. Starts the session's lease.
 steps.operations.enlist = {
   phases = { function(args)
-    tables.set('sessions', args.session, '0')
+    tables.set('sessions', args.session, tables.get('sessions', args.session) or '0')
     call.write('ZADD', call.prefix .. 'leases', call.digits(call.now + LEASE), args.session)
     merge_limits(args.session, args.limits)
     for handler, description in pairs(args.handlers) do

@@ -53,6 +53,10 @@ log_flags = _all(
     _setting("--log-format", type=click.Choice(["text", "json"]), help="[default: text]"),
     click.option("-v", "--verbose", is_flag=True, help="Log every attempt, not only failures."),
 )
+paging_flags = _all(
+    click.option("-n", "--limit", default=50, show_default=True, help="Rows a page."),
+    click.option("--cursor", metavar="CURSOR", help="Continue from an earlier page."),
+)
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -62,25 +66,41 @@ def workers_flag(default: int) -> Callable[[Command], Command]:
     )
 
 
-def load_settings() -> Settings:
-    return Settings.load(**click.get_current_context().meta.get("flags", {}))
+def given_flags(context: click.Context) -> dict[str, Any]:
+    flags: dict[str, Any] = context.meta.get("flags", {})
+    return flags
+
+
+def load_settings(context: click.Context) -> Settings:
+    return Settings.load(**given_flags(context))
 
 
 def start_logging(settings: Settings, verbose: bool) -> None:
     logs.configure(settings.log_format, logging.DEBUG if verbose else logging.INFO)
 
 
-def with_settings(function: Command) -> Command:
-    """Pass the settings first. Bad input exits with 2, and any other refusal with 1."""
+def reporting_errors(function: Command) -> Command:
+    """Bad input exits with 2, and any other refusal with 1."""
 
-    @settings_flags
     @wraps(function)
     def command(**arguments: Any) -> None:
         try:
-            function(load_settings(), **arguments)
+            function(**arguments)
         except TaskloomError as error:
             click.echo(f"Error: {logs.printable(str(error))}", err=True)
             raise SystemExit(2 if isinstance(error, InvalidInputError) else 1) from None
+
+    return command
+
+
+def with_settings(function: Command) -> Command:
+    """Pass the settings first."""
+
+    @settings_flags
+    @reporting_errors
+    @wraps(function)
+    def command(**arguments: Any) -> None:
+        function(load_settings(click.get_current_context()), **arguments)
 
     return command
 

@@ -8,16 +8,15 @@ from pathlib import Path
 import click
 
 from orchestrator import Orchestrator, logs
+from orchestrator.feed import Feed
 from orchestrator.settings import Settings
-from taskloom import terminal
-from taskloom.commands import options
+from taskloom import terminal, watching
+from taskloom.commands import arguments, options
 from taskloom.commands.services import local_workers
-
-plan_argument = click.argument("plan", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 
 
 @click.command()
-@plan_argument
+@arguments.plan
 @options.workers_flag(1)
 @options.worker_flags
 @click.option("--json", "as_json", is_flag=True, help="Print the final status as JSON.")
@@ -27,15 +26,12 @@ def run(settings: Settings, plan: Path, workers: int, concurrency: int, as_json:
 
     Exits with 0 if it completed, 1 if it did not, and 2 for bad input. Ctrl-C leaves the plan stored.
     """
-    from orchestrator.feed import Feed
-    from taskloom import planfile, watching
-    from workers import offered
+    from taskloom import planfile
 
     checked = planfile.read(plan)
     logs.configure(settings.log_format, logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    processes = workers if offered.any_in(settings) else 0
-    with Orchestrator.from_settings(settings) as tasks, local_workers(settings, processes, concurrency) as pool:
+    with Orchestrator.from_settings(settings) as tasks, local_workers(settings, workers, concurrency) as pool:
         feed = Feed(tasks.engine)
         group = tasks.submit(checked)
         titles = dict(zip(group.task_ids, (subtask.title for subtask in checked.subtasks), strict=True))

@@ -1,5 +1,6 @@
 """The commands that keep running, and the embedded server's."""
 
+import logging
 import signal
 import time
 from collections.abc import Iterator
@@ -24,7 +25,9 @@ toolsets_flag = click.option(
 
 @contextmanager
 def local_workers(settings: Settings, processes: int, slots: int) -> "Iterator[Pool | None]":
-    if not processes:
+    if not (processes and settings.has_handlers):
+        if processes:
+            logging.getLogger("taskloom").warning("No handlers are set up, so no workers were started.")
         yield None
         return
     from workers.pool import Pool

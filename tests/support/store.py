@@ -29,3 +29,10 @@ def plan(*subtasks, **fields):
 def job(handler, params=None, dependencies=(), **config):
     """A subtask for workers."""
     return {"dependencies": list(dependencies), "executionConfig": {"handler": handler, "params": params, **config}}
+
+
+def finish(tasks, *subtasks):
+    """Submit a plan, wait for it to stop moving, and give its subtasks."""
+    group = tasks.submit(plan(*subtasks))
+    tasks.wait(group.group_id, 60)
+    return [tasks.get(task_id) for task_id in group.task_ids]

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator import InvalidInputError
 from support.programs import record, taskloom, worker
-from support.store import elapse, job, plan
+from support.store import elapse, finish, job, plan
 from support.waiting import until
 
 EXACT = {
@@ -14,12 +14,6 @@ EXACT = {
     "text": "ü \U0001f9f5 \x00 \u2028 \\/",
     "tiny": 0.1 + 0.2,
 }
-
-
-def finish(tasks, *subtasks):
-    group = tasks.submit(plan(*subtasks))
-    tasks.wait(group.group_id, 60)
-    return [tasks.get(task_id) for task_id in group.task_ids]
 
 
 def test_values_pass_through_sync_and_async_handlers_exactly(tasks):

@@ -1,0 +1,129 @@
+"""The daily commands that write."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic_core import from_json
+
+from orchestrator import Orchestrator, views
+from orchestrator.models import Change
+from taskloom import terminal
+from taskloom.commands import arguments, options
+
+
+def _report(change: Change, as_json: bool) -> None:
+    if as_json:
+        return terminal.print_json(change.dump())
+    click.echo(terminal.task_line(change.task.id, change.task.state, change.task.title))
+    for row in change.unblocked:
+        click.echo(terminal.task_line(row.id, row.state, row.title, "unblocked"))
+    if change.auto_completed:
+        click.echo(f"That completed {', '.join(change.auto_completed)}.")
+    return None
+
+
+@click.command()
+@arguments.plan
+@options.json_flag
+@options.with_tasks
+def submit(tasks: Orchestrator, plan: Path, as_json: bool) -> None:
+    """Store a JSON or YAML plan (- for standard input), and print its group's id."""
+    from taskloom import planfile
+
+    group = tasks.submit(planfile.read(plan))
+    for warning in group.warnings or ():
+        terminal.warn(warning)
+    return terminal.print_json(group.dump()) if as_json else terminal.say(group.group_id)
+
+
+@click.command()
+@click.argument("title")
+@click.option("-d", "--description", help="What is to be done.")
+@click.option("-t", "--tag", "tags", multiple=True, metavar="TAG", help="May be repeated.")
+@click.option("-p", "--priority", type=click.Choice(["low", "medium", "high"], case_sensitive=False))
+@click.option("--due", "due_date", metavar="DATE", help="Such as 2030-01-31.")
+@click.option(
+    "-g", "--group", "group_id", metavar="GROUP", shell_complete=arguments.complete_group, help="Join a group."
+)
+@click.option("-a", "--after", "dependencies", multiple=True, metavar="TASK", help="A dependency. May be repeated.")
+@click.option("--verify", "verification_method", metavar="METHOD", help="How its work must be checked.")
+@click.option("--handler", metavar="NAME", help="Have a worker run this handler.")
+@click.option("--params", metavar="JSON", help="The handler's params.")
+@options.json_flag
+@options.with_tasks
+def add(tasks: Orchestrator, title: str, handler: str | None, params: str | None, as_json: bool, **fields: Any) -> None:
+    """Add one task."""
+    config = {"handler": handler, "params": params} if handler or params else None
+    lists = {name: list(fields[name]) for name in ("tags", "dependencies")}
+    task = tasks.add({"title": title, "execution_config": config, **fields, **lists})
+    if handler and not tasks.is_offered(handler):
+        terminal.warn(views.missing_handler(handler))
+    return (
+        terminal.print_json({"task": task.dump()})
+        if as_json
+        else click.echo(terminal.task_line(task.id, task.state, title))
+    )
+
+
+@click.command()
+@arguments.task("ready", "running")
+@click.option("--result", help="What it produced: JSON, or else text.")
+@click.option("--token", help="The claim's token, if the task is claimed.")
+@options.json_flag
+@options.with_tasks
+def done(tasks: Orchestrator, task: str, result: str | None, token: str | None, as_json: bool) -> None:
+    """Complete a task."""
+    value: Any = result
+    with suppress(ValueError):
+        value = from_json(result or "", allow_inf_nan=False)
+    _report(tasks.complete(arguments.task_id(tasks, task), value, token=token), as_json)
+
+
+@click.command()
+@arguments.task("failed", "cancelled")
+@click.option("--reset", is_flag=True, help="Start again from the first attempt, whatever its state.")
+@click.option("--dependents", is_flag=True, help="Reset it and all that follow it.")
+@options.json_flag
+@options.with_tasks
+def retry(tasks: Orchestrator, task: str, reset: bool, dependents: bool, as_json: bool) -> None:
+    """Retry a failed or cancelled task, or all such tasks in a group."""
+    if not (reset or dependents):
+        return _report(tasks.retry(arguments.task_id(tasks, task)), as_json)
+    affected = tasks.reset(arguments.task_id(tasks, task), dependents=dependents)
+    reply = {"reset": affected.ids, "count": affected.count}
+    return terminal.print_json(reply) if as_json else click.echo(f"Reset {terminal.some_ids(affected)}.")
+
+
+@click.command()
+@arguments.task("running", "ready", "scheduled", "pending", "verifying")
+@options.json_flag
+@options.with_tasks
+def cancel(tasks: Orchestrator, task: str, as_json: bool) -> None:
+    """Cancel a task, or all that is unfinished in a group. A running handler is stopped."""
+    _report(tasks.cancel(arguments.task_id(tasks, task)), as_json)
+
+
+@click.command()
+@arguments.task("verifying")
+@click.option("--reject", is_flag=True, help="Fail it, with the notes as its error.")
+@click.option("-m", "--notes", help="What you checked, or what is wrong.")
+@options.json_flag
+@options.with_tasks
+def verify(tasks: Orchestrator, task: str, reject: bool, notes: str | None, as_json: bool) -> None:
+    """Approve work that awaits a verdict, or reject it."""
+    _report(tasks.verify(arguments.task_id(tasks, task), "failed" if reject else "verified", notes), as_json)
+
+
+@click.command()
+@arguments.task()
+@click.option("--force", is_flag=True, help="Also delete its subtasks, and release its dependents.")
+@options.json_flag
+@options.with_tasks
+def delete(tasks: Orchestrator, task: str, force: bool, as_json: bool) -> None:
+    """Delete a task or a group for good."""
+    deletion = tasks.delete(arguments.task_id(tasks, task), force=force)
+    reply = deletion.dump()
+    reply["deleted"] = reply.pop("ids")
+    return terminal.print_json(reply) if as_json else click.echo(f"Deleted {terminal.some_ids(deletion)}.")

@@ -1,0 +1,146 @@
+"""The daily commands that only read."""
+
+import json
+import sys
+from typing import Any, get_args
+
+import click
+
+from orchestrator import InvalidInputError, Orchestrator, Task
+from orchestrator.feed import Feed
+from orchestrator.inputs import State
+from orchestrator.logs import printable
+from orchestrator.models import Overview, Row
+from taskloom import drawing, terminal
+from taskloom.commands import arguments, options
+from taskloom.watching import Watcher
+
+
+def _print_rows(rows: list[Row], cursor: str | None) -> None:
+    for row in rows:
+        click.echo(terminal.task_line(row.id, row.state, row.title))
+    if cursor:
+        click.echo(f"There are more: add --cursor {cursor}", err=True)
+
+
+def _print_overview(overview: Overview) -> None:
+    for group in overview.groups:
+        main = group.main_task
+        click.echo(
+            terminal.task_line(
+                printable(main.group_id or ""), group.outcome, main.title, terminal.counts_text(group.counts)
+            )
+        )
+    click.echo(f"In all: {terminal.counts_text(overview.counts)}")
+    _print_rows([], overview.next_cursor)
+
+
+@click.command()
+@click.argument("group", required=False, shell_complete=arguments.complete_group)
+@click.option("-w", "--watch", is_flag=True, help="Follow the group until it ends, then exit as `run` does.")
+@options.paging_flags
+@options.json_flag
+@options.with_tasks
+def status(tasks: Orchestrator, group: str | None, watch: bool, limit: int, cursor: str | None, as_json: bool) -> None:
+    """Show how a group stands and why it is not moving, or list the groups."""
+    if watch:
+        if not (group := group or next((one.main_task.group_id for one in tasks.overview(limit=1).groups), None)):
+            raise InvalidInputError("There is no group to watch.")
+        Watcher(tasks, group, Feed(tasks.engine), sys.stderr if as_json else sys.stdout, {}).follow(through_waits=True)
+    if not group:
+        overview = tasks.overview(limit=limit, cursor=cursor)
+        return terminal.print_json(overview.dump()) if as_json else _print_overview(overview)
+    found = tasks.status(group, limit=limit, cursor=cursor)
+    if as_json:
+        terminal.print_json(found.dump())
+    else:
+        if not watch:
+            _print_rows(found.tasks, found.next_cursor)
+        terminal.print_outcome(found)
+    raise SystemExit(watch and found.outcome != "completed")
+
+
+@click.command("list")
+@click.argument("words", nargs=-1)
+@click.option("-s", "--state", type=click.Choice(get_args(State), case_sensitive=False), help="Only in this state.")
+@click.option("--open", "only_open", is_flag=True, help="Leave out completed tasks.")
+@click.option("-g", "--group", metavar="GROUP", shell_complete=arguments.complete_group, help="Only in this group.")
+@click.option("-t", "--tag", "tags", multiple=True, metavar="TAG", help="Only with this tag. May be repeated.")
+@options.paging_flags
+@options.json_flag
+@options.with_tasks
+def list_tasks(
+    tasks: Orchestrator, words: tuple[str, ...], only_open: bool, group: str | None, as_json: bool, **filters: Any
+) -> None:
+    """List tasks, or those with all the WORDS in their title or description."""
+    page = tasks.list(query=" ".join(words) or None, completed=False if only_open else None, group_id=group, **filters)
+    if as_json:
+        return terminal.print_json(page.dump())
+    _print_rows(page.tasks, page.next_cursor)
+    if not page.tasks:
+        click.echo("No tasks.", err=True)
+    return None
+
+
+def _print_block(name: str, value: object) -> None:
+    if value is None:
+        return
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    for line in text.rstrip().replace("\r\n", "\n").expandtabs().split("\n"):
+        click.echo(f"{click.style(name.rjust(12), dim=True)}  {printable(line)}")
+        name = ""
+
+
+def _print_task(task: Task) -> None:
+    click.echo(terminal.task_line(task.id, task.state, task.title))
+    shown = task.dump()
+    status, config = shown["executionStatus"], shown.get("executionConfig", {})
+    for name, value in {
+        "description": task.description,
+        "group": task.group_id,
+        "priority": task.priority,
+        "tags": task.tags and ", ".join(task.tags),
+        "due": task.due_date,
+        "after": task.dependencies and ", ".join(task.dependencies),
+        "blocked by": task.blocked_by and ", ".join(task.blocked_by),
+        "root cause": task.root_causes
+        and "\n".join(f"{row.id} {row.title}: {row.error or row.state}" for row in task.root_causes),
+        "handler": config.get("handler"),
+        "params": config.get("params"),
+        "claimed by": status.get("claimedBy"),
+        "runs at": status.get("scheduledFor"),
+        "progress": status.get("progress"),
+        "verify by": task.verification_method and f"{task.verification_method} ({task.verification_status})",
+        "verdict": task.verification_notes,
+        "result": task.result,
+    }.items():
+        _print_block(name, value)
+    for attempt in task.history or ():
+        took = (attempt.ended_at - attempt.started_at).total_seconds()
+        summary = f"{attempt.outcome} after {took:g} s, by {attempt.by}, at {attempt.ended_at.astimezone():%F %T}"
+        _print_block(f"attempt {attempt.attempt}", f"{summary}\n{attempt.traceback or attempt.error or ''}")
+    for note in task.notes or ():
+        _print_block("note", f"{note.by}, {note.at.astimezone():%F %T}: {note.text}")
+
+
+@click.command()
+@arguments.task()
+@options.json_flag
+@options.with_tasks
+def show(tasks: Orchestrator, task: str, as_json: bool) -> None:
+    """Show a task: its blockers, output so far, result, attempts and notes."""
+    found = tasks.get(arguments.task_id(tasks, task))
+    return terminal.print_json({"task": found.dump()}) if as_json else _print_task(found)
+
+
+@click.command()
+@click.argument("group", shell_complete=arguments.complete_group)
+@click.option("--mermaid", is_flag=True, help="Print a Mermaid flowchart.")
+@options.json_flag
+@options.with_tasks
+def graph(tasks: Orchestrator, group: str, mermaid: bool, as_json: bool) -> None:
+    """Draw a group as a tree, with each task's dependencies."""
+    rows = tasks.graph(group)
+    if as_json:
+        return terminal.print_json({"tasks": [row.dump() for row in rows]})
+    return click.echo("\n".join((drawing.mermaid if mermaid else drawing.tree)(rows)))

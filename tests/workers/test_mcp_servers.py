@@ -1,0 +1,67 @@
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from orchestrator import InvalidInputError
+from support.programs import ROOT, is_alive, running, worker
+from support.servers import free_port
+from support.store import finish, job
+from support.waiting import until
+
+SERVER = str(ROOT / "tests/support/tool_server.py")
+ADD = job("tools.add", {"a": 1, "b": 2})
+
+
+def test_a_stdio_servers_tools_are_handlers_over_one_connection_that_comes_back(tasks, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "k1")
+    Path("taskloom.toml").write_text(f"""
+        [mcp_servers.tools]
+        command = {sys.executable!r}
+        args = [{SERVER!r}]
+        env = {{KEY = "${{MY_KEY}}"}}
+        allow = ["add", "refuse", "die", "var*"]
+    """)
+    with worker(handlers=None):
+        handlers = {handler.name: handler for handler in tasks.handlers()}
+        assert list(handlers) == ["tools.add", "tools.die", "tools.refuse", "tools.variables"]
+        assert (handlers["tools.add"].kind, handlers["tools.add"].description) == ("mcp", "Add two numbers.")
+        with pytest.raises(InvalidInputError, match='"b" is a required'):
+            finish(tasks, job("tools.add", {"a": 1}))
+
+        first, second, refused, variables = finish(
+            tasks, ADD, ADD, job("tools.refuse", maxAttempts=1), job("tools.variables")
+        )
+        assert first.result == second.result == {"sum": 3, "pid": first.result["pid"]}
+        assert refused.state == "failed"
+        assert "not today" in refused.execution_status.last_error
+        assert variables.result["KEY"] == "k1"
+        assert "TASKLOOM_REDIS_URL" not in variables.result
+
+        [died] = finish(tasks, job("tools.die", maxAttempts=1))
+        assert 'The MCP server "tools" did not finish die' in died.execution_status.last_error
+        [third] = finish(tasks, ADD)
+        assert (third.result["sum"], third.execution_status.attempts) == (3, 1)
+        os.kill(third.result["pid"], signal.SIGKILL)
+        until(lambda: not is_alive(third.result["pid"]))
+        assert finish(tasks, ADD)[0].result["sum"] == 3
+
+
+def test_an_http_server_is_offered_once_it_is_up_and_again_after_a_restart(tasks):
+    port = free_port()
+    Path("taskloom.toml").write_text(f'[mcp_servers.tools]\nurl = "http://127.0.0.1:{port}/mcp"')
+    with worker() as process:
+        assert 'Can\'t reach the MCP server "tools"' in process.log.read_text()
+        for _ in range(2):
+            with running(sys.executable, SERVER, port) as server:
+                [task] = finish(tasks, job("tools.add", {"a": 1, "b": 2}, maxAttempts=10))
+                assert task.result == {"sum": 3, "pid": server.pid}
+
+
+def test_a_server_that_cannot_start_is_named_and_the_worker_carries_on(tasks):
+    Path("taskloom.toml").write_text('[mcp_servers.tools]\ncommand = "no-such-program"')
+    with worker() as process:
+        assert finish(tasks, job("step", {"i": 1}))[0].completed
+        assert "No such file" in process.log.read_text()

@@ -1,0 +1,28 @@
+"""The environment of the programs that handlers start."""
+
+import os
+import re
+from urllib.parse import unquote
+
+from orchestrator.settings import Settings
+
+_OURS = ("TASKLOOM_", "RQ_", "REDISCLI_AUTH", "REDIS_PASSWORD")
+_SHORTEST_SECRET = 6  # a shorter one would match by chance
+
+
+def expanded(values: dict[str, str]) -> dict[str, str]:
+    """With ${NAME} filled from the worker's environment, so that secrets stay out of taskloom.toml."""
+    return {name: os.path.expandvars(value) for name, value in values.items()}
+
+
+def inherited(settings: Settings) -> dict[str, str]:
+    """The worker's own, less Taskloom's settings and any other variable that holds its Redis password."""
+    found = re.findall(r"://[^:/@]*:(.*)@|password=([^&]*)", settings.redis_url or "")
+    secrets = {
+        form for pair in found for text in pair for form in (text, unquote(text)) if len(form) >= _SHORTEST_SECRET
+    }
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.upper().startswith(_OURS) and not any(secret in value for secret in secrets)
+    }
