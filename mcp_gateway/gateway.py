@@ -16,8 +16,9 @@ from mcp.server.subscriptions import ListenHandler
 
 from mcp_gateway import replies
 from mcp_gateway.subscriptions import Subscription
+from mcp_gateway.tokens import Identity
 from mcp_gateway.toolset import Call, Reply, Toolset
-from mcp_gateway.workspaces import Identity, Workspaces
+from mcp_gateway.workspaces import Workspaces
 from orchestrator import InvalidInputError, NotFoundError, StoreError, TaskloomError
 from orchestrator.parsing import nearest, parse
 

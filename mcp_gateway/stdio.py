@@ -10,8 +10,9 @@ from mcp.server.stdio import stdio_server
 
 from mcp_gateway.gateway import Context, Gateway
 from mcp_gateway.subscriptions import Subscription
+from mcp_gateway.tokens import Identity
 from mcp_gateway.toolset import Call, Toolset
-from mcp_gateway.workspaces import Identity, Workspaces
+from mcp_gateway.workspaces import Workspaces
 from orchestrator import UnavailableError
 from orchestrator.settings import Settings
 
@@ -44,6 +45,8 @@ async def serve(settings: Settings, toolsets: Sequence[Toolset]) -> None:
             await workspaces.get(settings.workspace)
         except UnavailableError as error:
             log.warning("%s", error)  # and each call says so, where the model can see it
-        server = Gateway(toolsets, workspaces, _Stdio(Identity(settings.user, settings.workspace, "admin"))).server
+        server = Gateway(
+            toolsets, workspaces, _Stdio(Identity(user=settings.user, workspace=settings.workspace, role="admin"))
+        ).server
         async with stdio_server() as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())

@@ -25,7 +25,7 @@ def _matcher(call: Call, uri: str) -> Callable[[News], bool]:
             main = call.tasks.progress(unquote(name)).main_id
             return lambda news: main in news.groups
     # A group that does not exist yet may come with any event.
-    return lambda news: kind in ("list", "group") and bool(news.groups)
+    return lambda news: kind in ("list", "group") and any(event.changes for event in news.events)
 
 
 class Subscription:
@@ -41,11 +41,13 @@ class Subscription:
             raise InvalidInputError(f"Subscribe to at most {MOST_URIS} resources, or to todo://list.")
         return cls(call, await asyncio.to_thread(lambda: {uri: _matcher(call, uri) for uri in wanted}))
 
+    def changed_by(self, news: News) -> list[str]:
+        return [uri for uri, matches in self._matchers.items() if news.everything or matches(news)]
+
     def subscribe(self, listener: Callable[[ServerEvent], None]) -> Callable[[], None]:
         def deliver(news: News) -> None:
-            for uri, matches in self._matchers.items():
-                if news.everything or matches(news):
-                    listener(ResourceUpdated(uri=uri))
+            for uri in self.changed_by(news):
+                listener(ResourceUpdated(uri=uri))
 
         return self._hub.subscribe(deliver)
 

@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeVar, get_type_hints
 import mcp_types as types
 from pydantic import BaseModel
 
-from mcp_gateway.workspaces import Identity, Workspace
+from mcp_gateway.tokens import Identity
+from mcp_gateway.workspaces import Workspace
 from orchestrator import Orchestrator, TaskloomError
 from orchestrator.inputs import Input
 from orchestrator.parsing import Schema, schema_of
@@ -30,13 +31,17 @@ class NoArguments(Input):
     pass
 
 
+async def _report_nothing(_done: float, _total: float, _message: str) -> None:
+    pass
+
+
 @dataclass
 class Call:
     """Who is calling, and what a tool can use on their behalf."""
 
     identity: Identity
     workspace: Workspace
-    report: Callable[[float, float, str], Awaitable[None]]
+    report: Callable[[float, float, str], Awaitable[None]] = _report_nothing
 
     @cached_property
     def tasks(self) -> Orchestrator:

@@ -4,7 +4,6 @@ import asyncio
 import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Literal
 
 from mcp_gateway.hub import Hub
 from mcp_gateway.waits import Waits
@@ -13,15 +12,6 @@ from orchestrator.connection import Server
 from orchestrator.engine import Engine
 from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
-
-Role = Literal["read", "write", "admin"]
-
-
-@dataclass(frozen=True)
-class Identity:
-    user: str
-    workspace: str
-    role: Role
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ _OTHER_KEYS = {
     "meta", "tasks", "dependencies", "dependents", "children", "groups", "fingerprints", "timers", "events", "load",
     "queues", "handlers", "figures", "sessions", "leases", *TEXTS,
 }  # fmt: skip
-_EXPIRING = ("request:", "stage:", "starts:")
+_EXPIRING = ("request:", "stage:", "starts:", "subscriptions:")
 
 
 def _differences(what: str, expected: dict[Any, Any], found: dict[Any, Any]) -> Iterator[str]:

@@ -5,12 +5,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json, to_jsonable_python
+from rq import Worker as RqWorker
 
 from orchestrator import references, views
 from orchestrator.engine import Engine
 from orchestrator.errors import InvalidInputError
 from orchestrator.inputs import ExecutionConfig
-from orchestrator.models import Handler
+from orchestrator.models import Handler, Worker
 from orchestrator.parsing import nearest
 
 if TYPE_CHECKING:
@@ -28,6 +29,20 @@ def handlers(engine: Engine) -> list[Handler]:
         if raw["workers"] or raw["waiting"] or raw["running"]
     ]
     return sorted(found, key=lambda handler: handler.name)
+
+
+def workers(engine: Engine) -> list[Worker]:
+    return [
+        Worker(
+            name=one.name,
+            host=one.hostname,
+            state=one.get_state(),
+            completed=one.successful_job_count,
+            failed=one.failed_job_count,
+        )
+        for one in sorted(engine.persist(lambda: RqWorker.all(engine.redis)), key=lambda one: one.name)
+        if any(name.startswith(f"{engine.workspace}.") for name in one.queue_names())
+    ]
 
 
 @lru_cache(maxsize=256)

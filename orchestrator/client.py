@@ -37,6 +37,7 @@ from orchestrator.models import (
     Row,
     Status,
     Task,
+    Worker,
 )
 from orchestrator.parsing import parse, task_number
 from orchestrator.plans import Draft
@@ -170,6 +171,10 @@ class Orchestrator:
 
     def handlers(self) -> builtins.list[Handler]:
         return catalog.handlers(self.engine)
+
+    def workers(self) -> builtins.list[Worker]:
+        """The workspace's live workers, ours and stock."""
+        return catalog.workers(self.engine)
 
     def is_offered(self, handler: str) -> bool:
         """Whether a live worker runs this handler."""

@@ -19,7 +19,7 @@ PATIENCE = 15.0  # seconds for which a call is repeated while Redis is away
 # These finish or remove work, so they go on when Redis is out of memory.
 _UPKEEP = {"advance", "delete", "exchange", "enlist", "renew", "retire", "sweep"}
 # Repeating one of these is harmless without a request id.
-_REPEATABLE = (_UPKEEP - {"delete"}) | {"stage", "progress"}
+_REPEATABLE = (_UPKEEP - {"delete"}) | {"stage", "progress", "announce"}
 _AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
 
 
@@ -53,6 +53,15 @@ class Engine:
             raise InvalidInputError(f"A request id has 1 to {limits.NAME} characters.")
         request = () if name in _REPEATABLE else (request_id or secrets.token_hex(12),)
         return self._call("upkeep" if name in _UPKEEP else "write", name, args, *request)
+
+    def announce(self, topic: str) -> None:
+        """Add an event that has no tasks, and this topic as its one group."""
+        self.write("announce", {"topic": topic})
+
+    def workspaces(self) -> list[str]:
+        """Every workspace on this server that has been written to."""
+        names: Any = self.persist(lambda: self.redis.smembers("taskloom-workspaces"))
+        return sorted(name.decode() for name in names)
 
     def events(self, after: str, seconds: float, most: int = 100) -> list[Event]:
         """The events after the given one, waiting up to `seconds` (less than the socket's timeout) for the first."""

@@ -12,7 +12,7 @@ from rq.serializers import DefaultSerializer
 MODULES = (
     "call", "tables", "lists", "lanes", "records", "steps", "rq", "tickets", "events", "states", "family", "causes",
     "attempts", "store", "cycles", "texts", "views", "plans", "deletes", "resets", "timers", "claims", "moves",
-    "edits", "crew", "dispatch", "exchange", "sweep", "queries", "status", "main",
+    "edits", "crew", "dispatch", "exchange", "sweep", "queries", "status", "metrics", "main",
 )  # fmt: skip
 LUA_DIRECTORY = Path(__file__).with_name("lua")
 TICKET_FUNCTION = "workers.stock.run_ticket"

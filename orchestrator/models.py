@@ -189,6 +189,14 @@ class Handler(Output):
     limit: dict[str, int] | None = None
 
 
+class Worker(Output):
+    name: str
+    host: str | None
+    state: str
+    completed: int
+    failed: int
+
+
 class Briefing(Output):
     """Where an agent left off."""
 

@@ -31,8 +31,9 @@ class Assignment(NamedTuple):
         delay = retry if isinstance(retry, bool) else fields.milliseconds(retry)
         return self.task_id[1:], self.token, "failed", error, traceback or False, delay
 
-    def interrupted(self) -> Report:
-        return self.task_id[1:], self.token, "interrupted"
+
+def interrupted(token: str) -> Report:
+    return token.split(".")[1], token, "interrupted", ""
 
 
 class Exchange(NamedTuple):
@@ -66,10 +67,10 @@ class Session:
         self.id = session_id or secrets.token_hex(8)
         self.bell = engine.prefix + "bell"
 
-    def token_for(self, job: str) -> str:
-        """The token that this session would hold for a ticket."""
+    def token_start(self, job: str) -> str:
+        """How the token starts that this session would hold for a ticket."""
         _, task_id, serial = f"--{job}".rsplit("-", 2)
-        return f"{self.id}.{task_id[1:]}.{serial}"
+        return f"{self.id}.{task_id[1:]}.{serial}."
 
     def enlist(self, descriptions: Mapping[str, str], limits: Mapping[str, Limit]) -> None:
         declared = {name: limit.model_dump(exclude_none=True) for name, limit in limits.items()}

@@ -78,6 +78,7 @@ class Settings(BaseSettings):
     workspace: Workspace = "default"
     user: Name = Field(default_factory=_login_name)
     log_format: Literal["text", "json"] = "text"
+    allowed_hosts: list[str] = []
     handlers: list[str] = []
     commands: dict[HandlerName, Command] = {}
     mcp_servers: dict[HandlerName, McpServer] = Field({}, repr=False)

@@ -2,7 +2,7 @@
 
 import click
 
-from taskloom.commands import changing, init, looking, options, run, services
+from taskloom.commands import changing, init, looking, options, run, services, serving
 
 _COMPLETION = """\b
 For shell completion, add one of these to your shell's startup file:
@@ -19,7 +19,7 @@ def main() -> None:
 
 
 for command in (
-    *(init.init, run.run, services.worker, services.mcp, services.server),
+    *(init.init, run.run, services.worker, services.mcp, services.server, serving.serve, serving.token),
     *(looking.status, looking.list_tasks, looking.show, looking.graph),
     *(changing.submit, changing.add, changing.done, changing.retry, changing.cancel, changing.verify, changing.delete),
 ):

@@ -37,3 +37,8 @@ def tasks(server):
     with Orchestrator.connect() as connected:
         yield connected
         assert problems(connected) == []
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

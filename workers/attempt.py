@@ -18,12 +18,13 @@ NOTHING: Report = ()  # the engine already knows how the attempt ended
 
 
 class Attempt:
-    __slots__ = ("_services", "assignment", "context", "runnable", "stopped", "task", "timer")
+    __slots__ = ("_services", "assignment", "context", "expanding", "runnable", "stopped", "task", "timer")
 
     def __init__(self, assignment: Assignment, runnable: Runnable, services: Services) -> None:
         self.assignment, self.runnable, self._services = assignment, runnable, services
         self.context = TaskContext(assignment, services)
         self.stopped: Report | None = None  # replaces whatever the handler goes on to do
+        self.expanding = False  # its handler has returned subtasks, and adding them ends its claim
         self.task: asyncio.Task[None] | None = None
         self.timer: asyncio.TimerHandle | None = None
 
@@ -71,6 +72,7 @@ class Attempt:
                 return self.assignment.completed("[]")
             if self.context.last_write:
                 self.context.last_write.result()
+            self.expanding = True
             self._services.tasks.add_subtasks(self.assignment.task_id, value.subtasks, token=self.assignment.token)
         except StaleClaimError:
             pass

@@ -47,7 +47,7 @@ async def _serve(link: Link, settings: Settings, worker: str, session_id: str, s
         gc.freeze()
         await enlisted.wait()
         await slots.run()
-        slots.receive("tick")
+        slots.receive("tick", 0)
 
 
 def main() -> None:

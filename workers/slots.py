@@ -11,7 +11,7 @@ from typing import Any
 
 from orchestrator import Orchestrator, TaskloomError
 from orchestrator.engine import Engine
-from orchestrator.session import Assignment, Exchange, Report, Session
+from orchestrator.session import Assignment, Exchange, Report, Session, interrupted
 from workers.attempt import NOTHING, Attempt
 from workers.context import Services
 from workers.runnable import Runnable
@@ -73,17 +73,19 @@ class Slots:
         elif kind == "drain":
             self._draining = True
         elif kind == "tick":
-            self._tick()
-        elif attempt := self._running.get(details[0]):
-            stopped = attempt.fail("Stopped by RQ's stop-job command.", False) if kind == "stop" else NOTHING
-            self._stop(attempt, stopped)
+            self._tick(*details)
+        elif kind == "stop":
+            for attempt in [one for token, one in self._running.items() if token.startswith(details[0])]:
+                self._stop(attempt, attempt.fail("Stopped by RQ's stop-job command.", False))
+        elif details[0] in self._running:
+            self._stop(self._running[details[0]], NOTHING)
         else:
             self._verify = True  # its claim may be in a reply that is still on its way
             self._tell("clear", details[0])
         self._woken.set()
 
-    def _tick(self) -> None:
-        self._verify = bool(self._running)
+    def _tick(self, held: int) -> None:
+        self._verify = bool(self._running or held)
         if any(self._counts.values()):
             self._tell("counts", self._counts["completed"], self._counts["failed"], self._busy_seconds)
             self._counts, self._busy_seconds = dict.fromkeys(self._counts, 0), 0.0
@@ -103,15 +105,21 @@ class Slots:
         self._verify, self._may_have_work = False, self._may_have_work and not free
         reply = await self._persist(call)
         self._count_time()
-        if reply.held is not None:
-            for token in self._running.keys() - reply.held:
-                self._stop(self._running[token], NOTHING)
         for assignment in reply.assignments:
             self._start(assignment)
+        if reply.held is not None:
+            self._reconcile(reply.held)
         if reply.again == 0 or len(reply.assignments) == free:
             self._may_have_work = True
         elif reply.again is not None and reply.again < 1:  # past that, the supervisor's next tick will do
             self._loop.call_later(reply.again, self.receive, "work")
+
+    def _reconcile(self, held: set[str]) -> None:
+        for token in self._running.keys() - held:
+            if not self._running[token].expanding:
+                self._stop(self._running[token], NOTHING)
+        # Redis has forgotten how these ended, as it can in a failover.
+        self._done += map(interrupted, held - self._running.keys() - {report[1] for report in self._done})
 
     async def _persist(self, call: Callable[[], Exchange]) -> Exchange:
         pause = 0.0

@@ -38,7 +38,7 @@ class _Keeper:
             with suppress(TaskloomError, RuntimeError):
                 if failures is None:
                     self._session.renew(show_jobs=False)
-                    loop.call_soon_threadsafe(slots.receive, "tick")
+                    loop.call_soon_threadsafe(slots.receive, "tick", 1)
                 else:
                     self._session.retire("", failures)
             if failures is not None:

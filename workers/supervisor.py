@@ -117,7 +117,7 @@ class Supervisor:
             log.info("Worker %s runs %s in %d slots.", self.name, ", ".join(descriptions) or "nothing", self._slots)
             self.started.set()
         self._engine.persist(partial(self._rq.beat, pulse))
-        horse.send("tick")
+        horse.send("tick", pulse.running)
         if pulse.waiting:
             horse.send("work")
 
@@ -167,7 +167,7 @@ class Supervisor:
         elif command == "kill-horse":
             self._replace(lost=True)
         elif command in ("stop-job", "stop-execution") and job:
-            self._horse.send("stop", self._horse.session.token_for(job))
+            self._horse.send("stop", self._horse.session.token_start(job))
 
     def _on_shutdown(self, cold: bool) -> None:
         """Warm lets running handlers finish. Cold gives their tasks back, at no cost to them."""

@@ -76,6 +76,7 @@ end
 function call.flush()
   if not call.versioned and call.has_writes() then
     redis.call('HSET', call.prefix .. 'meta', 'format', FORMAT)
+    redis.call('SADD', 'taskloom-workspaces', call.workspace)
     call.versioned = true
   end
   for _, phase in ipairs({ removals, additions, commands }) do

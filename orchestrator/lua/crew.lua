@@ -10,6 +10,11 @@ function crew.held(session)
   return redis.call('SMEMBERS', call.prefix .. 'held:' .. session)
 end
 
+-- Every handler that a worker has offered or a task has waited for, or a sample of very many.
+function crew.handlers(most)
+  return redis.call('SRANDMEMBER', call.prefix .. 'queues', most or 1000)
+end
+
 -- A handler's limit is the strictest that any live session declares.
 local function merge_limits(session, declared)
   local by_session = cjson.decode(tables.get('meta', 'declared_limits') or '{}')
@@ -108,7 +113,7 @@ end
 -- In: names, or nothing for all. Out: for each handler, its description, live workers and load.
 function views.reads.handlers(args)
   local found = {}
-  for _, name in ipairs(args.names or redis.call('SRANDMEMBER', call.prefix .. 'queues', 1000)) do
+  for _, name in ipairs(args.names or crew.handlers()) do
     local load = tickets.load(name)
     found[#found + 1] = {
       name = name, description = tables.get('handlers', name) or nil, limit = call.limits[name],

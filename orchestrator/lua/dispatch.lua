@@ -19,7 +19,8 @@ function dispatch.allowance(handler)
 end
 
 function dispatch.start(task, args)
-  attempts.start(task, args.worker, string.format('%s.%s.%d', args.session, task.id, task.serial))
+  -- With the turn, since a failover can make the same ticket be claimed twice.
+  attempts.start(task, args.worker, string.format('%s.%s.%d.%d', args.session, task.id, task.serial, args.turn))
   local limit = call.limits[task.handler]
   if limit and limit.per_minute then
     local key = call.prefix .. 'starts:' .. task.handler

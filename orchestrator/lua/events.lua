@@ -1,7 +1,7 @@
 -- The workspace's event stream: one entry for each call that changed something people can see.
 --
 --   tasks    "7:ready 8:deleted"
---   groups   the ids of the roots of those tasks
+--   groups   the ids of the roots of those tasks, or a topic
 --   offered  "1" when a task became ready for agents
 local events = {}
 
@@ -22,8 +22,14 @@ function events.add(task)
   if task.state == 'ready' and task.handler == '' then offered = '1' end
 end
 
+-- In: topic. Tells listeners of a change to something that is not a task.
+steps.operations.announce = {
+  concurrent = true,
+  phases = { function(args) roots[1] = args.topic end },
+}
+
 function events.flush()
-  if #changes == 0 then return end
+  if #roots == 0 then return end
   call.write('XADD', call.prefix .. 'events', 'MAXLEN', '~', KEPT, '*',
     'tasks', table.concat(changes, ' '), 'groups', table.concat(roots, ' '), 'offered', offered)
 end

@@ -61,28 +61,28 @@ end
 
 -- A ticket carries no user text, because rq-dashboard renders some of its fields as HTML.
 local function write(job, queue, task, status, ...)
-  local now = timestamp()
-  call.write('HSET', JOB .. job, 'data', TICKET_DATA, 'status', status, 'origin', queue, 'timeout', '-1',
-    'description', 't' .. task.id, 'created_at', now, 'enqueued_at', now, ...)
+  call.write('HSET', JOB .. job, 'data', TICKET_DATA, 'status', status, 'origin', queue, 'description', 't' .. task.id, ...)
 end
 
 function rq.enqueue(job, queue, task)
-  write(job, queue, task, 'queued')
+  local now = timestamp()
+  write(job, queue, task, 'queued', 'timeout', '-1', 'created_at', now, 'enqueued_at', now)
   call.batch('RPUSH', rq.queue_key(queue), job)
 end
 
 function rq.start(job, queue, task, exists)
+  local now = timestamp()
   if exists then
-    call.write('HSET', JOB .. job, 'status', 'started', 'started_at', timestamp(), 'worker_name', task.holder)
+    call.write('HSET', JOB .. job, 'status', 'started', 'started_at', now, 'worker_name', task.holder)
   else
-    write(job, queue, task, 'started', 'started_at', timestamp(), 'worker_name', task.holder)
+    write(job, queue, task, 'started', 'created_at', now, 'enqueued_at', now, 'started_at', now, 'worker_name', task.holder)
   end
   register('wip', queue, job .. ':' .. EXECUTION)
 end
 
--- `status` is finished or failed.
+-- `status` is finished or failed. The job is written whole, since someone may have deleted it.
 function rq.finish(job, queue, task, status)
-  write(job, queue, task, status, 'ended_at', timestamp())
+  write(job, queue, task, status, 'timeout', '-1', 'ended_at', timestamp())
   register(status, queue, job)
 end
 

@@ -1,9 +1,10 @@
 -- How a group, or some chosen tasks, stand.
+local status = {}
 
 local SAMPLE = 20
 
 -- Counts by state, and by lane. A main task is not one of its group's subtasks.
-local function count(main)
+function status.count(main)
   local by_state, by_lane = {}, {}
   for state, names in pairs(lanes.OF_STATE) do
     local total = main and main.state == state and -1 or 0
@@ -53,7 +54,7 @@ end
 
 local function of_group(args)
   local main = records.group(args.group)
-  local counts, by_lane = count(main)
+  local counts, by_lane = status.count(main)
   local outcome, found = group_outcome(main, by_lane)
   local reply = { group_id = main.more.group, main_id = main.id, outcome = outcome, counts = counts }
   reply.outside = by_lane['pending:outside'] > 0
@@ -97,16 +98,18 @@ end
 -- In: limit, after. Out: the workspace's counts, and a page of its groups, newest first.
 function views.reads.overview(args)
   local members, groups = lanes.range({ 'groups' }, nil, args.limit + 1, args.after, true), {}
-  local reply = { counts = count(nil), groups = groups, event = events.latest() }
+  local reply = { counts = status.count(nil), groups = groups, event = events.latest() }
   for i, id in ipairs(lanes.ids(members)) do
     if i > args.limit or i > 1 and call.spent > call.budget + 1000 then
       reply.after = members[i - 1]
       break
     end
     local main = records.find(id)
-    local counts, by_lane = count(main)
+    local counts, by_lane = status.count(main)
     call.spent = call.spent + 10
     groups[i] = { main_task = views.card(main), counts = counts, outcome = (group_outcome(main, by_lane)) }
   end
   return reply
 end
+
+return status

@@ -21,7 +21,7 @@ def _remember(context: click.Context, parameter: click.Parameter, value: object)
         context.meta.setdefault("flags", {})[parameter.name] = list(value) if isinstance(value, tuple) else value
 
 
-def _setting(*names: str, **details: Any) -> Callable[[Command], Command]:
+def setting(*names: str, **details: Any) -> Callable[[Command], Command]:
     return click.option(*names, callback=_remember, expose_value=False, **details)
 
 
@@ -35,14 +35,14 @@ def _all(*decorators: Callable[[Command], Command]) -> Callable[[Command], Comma
 
 
 settings_flags = _all(
-    _setting(
+    setting(
         "--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings file.  [default: taskloom.toml]"
     ),
-    _setting("--workspace", metavar="NAME", help="The project.  [default: default]"),
-    _setting("--redis-url", metavar="URL", help="An external Redis.  [default: the embedded server]"),
+    setting("--workspace", metavar="NAME", help="The project.  [default: default]"),
+    setting("--redis-url", metavar="URL", help="An external Redis.  [default: the embedded server]"),
 )
 worker_flags = _all(
-    _setting(
+    setting(
         "--handlers", multiple=True, metavar="FILE|MODULE", help="Python with @handler functions. May be repeated."
     ),
     click.option(
@@ -50,7 +50,7 @@ worker_flags = _all(
     ),
 )
 log_flags = _all(
-    _setting("--log-format", type=click.Choice(["text", "json"]), help="[default: text]"),
+    setting("--log-format", type=click.Choice(["text", "json"]), help="[default: text]"),
     click.option("-v", "--verbose", is_flag=True, help="Log every attempt, not only failures."),
 )
 paging_flags = _all(

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from orchestrator import InvalidInputError, embedded
+from orchestrator import InvalidInputError, Orchestrator, embedded
 from orchestrator.connection import redact
 from orchestrator.settings import Settings
 from taskloom import terminal
@@ -39,15 +40,19 @@ def local_workers(settings: Settings, processes: int, slots: int) -> "Iterator[P
 @click.command()
 @options.worker_flags
 @click.option("--processes", type=click.IntRange(1, 256), default=1, show_default=True, help="Workers to run.")
+@click.option("--check", is_flag=True, help="Only exit with 0 if a worker on this host is alive, as a health check.")
 @options.log_flags
 @options.with_settings
-def worker(settings: Settings, concurrency: int, processes: int, verbose: bool) -> None:
+def worker(settings: Settings, concurrency: int, processes: int, check: bool, verbose: bool) -> None:
     """Run handlers for tasks that name them.
 
     The first Ctrl-C or SIGTERM lets running tasks finish. The second gives them back for other workers.
     """
     from workers.pool import Pool
 
+    if check:
+        with Orchestrator.from_settings(settings) as tasks:
+            raise SystemExit(not any(worker.host == socket.gethostname() for worker in tasks.workers()))
     options.start_logging(settings, verbose)
     pool, asked = Pool(settings, processes, concurrency), list[float]()
 

@@ -1,14 +1,13 @@
 import os
 import pty
-import random
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support.programs import HANDLERS, ROOT, TASKLOOM, record, taskloom, taskloom_json, write_plan
+from support.programs import HANDLERS, ROOT, TASKLOOM, ran_once_in_order, record, taskloom, taskloom_json, write_plan
 from support.servers import free_port
-from support.store import job, plan
+from support.store import job, plan, random_graph
 
 QUICKSTART = ["run", ROOT / "examples/quickstart/plan.yaml", "--handlers", ROOT / "examples/quickstart/handlers.py"]
 
@@ -28,13 +27,9 @@ def test_the_quickstart_runs_on_the_embedded_server_which_keeps_its_data():
 
 
 def test_a_large_graph_runs_each_task_once_and_none_early_on_two_workers(tasks):
-    chance = random.Random(1)
-    parents = [chance.sample(range(i), min(i, chance.randint(0, 4))) for i in range(1_500)]
-    name = write_plan(plan(*(job("step", {"i": i}, needs) for i, needs in enumerate(parents))))
-    assert taskloom_json("run", name, "--handlers", HANDLERS, "--workers", 2)["counts"]["completed"] == 1_500
-    order = {(event, int(i)): at for at, (event, i, _) in enumerate(record())}
-    assert len(order) == len(record()) == 3_000
-    assert all(order["end", need] < order["start", i] for i, needs in enumerate(parents) for need in needs)
+    parents, graph = random_graph(1_500)
+    assert taskloom_json("run", write_plan(graph), "--handlers", HANDLERS, "--workers", 2)["outcome"] == "completed"
+    assert ran_once_in_order(parents)
     assert len({pid for _, _, pid in record()}) == 2
 
 

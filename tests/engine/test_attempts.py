@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from orchestrator.session import interrupted
 from support.store import elapse, job, plan
 
 
@@ -85,7 +86,7 @@ def test_an_orderly_shutdown_costs_nothing(tasks, enlist, endings):
     (task_id,) = tasks.submit(plan(job("work", maxAttempts=1))).task_ids
     for _ in range(2):
         worker = enlist()
-        worker.report(worker.take()[0].interrupted())
+        worker.report(interrupted(worker.take()[0].token))
         worker.take()
         worker.retire()
     assert endings(task_id) == [(1, "interrupted")] * 4

@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 import pytest
 
 from orchestrator import ConflictError, InvalidInputError, NotFoundError, Orchestrator, audit
-from orchestrator.session import Session
+from orchestrator.session import Session, interrupted
 from orchestrator.snapshot import Snapshot
 from support.store import elapse, job, plan
 
@@ -95,7 +95,12 @@ class Caller:
         done = []
         if self.held:
             taken = self.held.pop(0)
-            endings = [taken.completed("1"), taken.completed("2"), taken.failed("no", None, 500), taken.interrupted()]
+            endings = [
+                taken.completed("1"),
+                taken.completed("2"),
+                taken.failed("no", None, 500),
+                interrupted(taken.token),
+            ]
             done.append(self.random.choice(endings))
         self.turn += 1
         # All that there is, since the order of tasks released by one call is not promised.

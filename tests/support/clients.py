@@ -2,8 +2,11 @@ import json
 import os
 from contextlib import asynccontextmanager
 
+import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 
+from mcp_gateway.tokens import Identity, Tokens
 from support.programs import TASKLOOM
 
 
@@ -38,3 +41,23 @@ async def over_stdio(*flags, env=None, **options):
     server = StdioServerParameters(command=TASKLOOM, args=["mcp", *flags], env=dict(os.environ) | (env or {}))
     async with Client(server, **options) as client:
         yield Agent(client)
+
+
+@asynccontextmanager
+async def over_http(url, token=None, transport=None, **options):
+    headers = {"authorization": f"Bearer {token}"} if token else {}
+    limits = httpx2.Limits(max_connections=None)
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=60, limits=limits, transport=transport) as http,
+        Client(streamable_http_client(f"{url}/mcp", http_client=http), **options) as client,
+    ):
+        yield Agent(client)
+
+
+def token_for(tasks, role="write", user="ada", workspace="default"):
+    return Tokens(tasks.engine).create(Identity(user=user, workspace=workspace, role=role))
+
+
+def web_client(url, token=None):
+    """A plain HTTP client."""
+    return httpx2.Client(base_url=url, headers={"authorization": f"Bearer {token}"} if token else {}, timeout=60)

@@ -23,6 +23,7 @@ def note(event, name):
 def step(i: int) -> int:
     """Record that it ran."""
     note("start", i)
+    time.sleep(float(os.environ.get("STEP_SECONDS", 0)))
     note("end", i)
     return i
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -87,3 +88,21 @@ def record():
 def started(name):
     """The process ids of the attempts that have started under this name."""
     return [pid for event, other, pid in record() if (event, other) == ("start", str(name))]
+
+
+@contextmanager
+def gateway(*flags):
+    """`taskloom serve` on a free port, which is its `url`."""
+    log = Path(f"gateway-{os.urandom(4).hex()}.log")
+    with running(TASKLOOM, "serve", "--port", 0, *flags, log=log) as process:
+        found = until(lambda: re.search(r"board is at (\S+)/ ", log.read_text()) or process.poll() is not None, 60)
+        assert process.poll() is None, log.read_text()
+        process.url, process.log = found[1], log
+        yield process
+
+
+def ran_once_in_order(parents):
+    """Whether, by the `step` handler's record, each task ran exactly once and after its parents."""
+    order = {(event, int(name)): at for at, (event, name, _) in enumerate(record())}
+    whole = len(order) == len(record()) == 2 * len(parents)
+    return whole and all(order["end", need] < order["start", i] for i, needs in enumerate(parents) for need in needs)

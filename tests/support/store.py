@@ -1,3 +1,5 @@
+import random
+
 from orchestrator import audit
 from orchestrator.snapshot import Snapshot
 from orchestrator.sweeper import sweep
@@ -36,3 +38,11 @@ def finish(tasks, *subtasks):
     group = tasks.submit(plan(*subtasks))
     tasks.wait(group.group_id, 60)
     return [tasks.get(task_id) for task_id in group.task_ids]
+
+
+def random_graph(size, reach=None):
+    """Each task's parents, among the `reach` tasks before it, and the plan that runs `step` for each."""
+    chance = random.Random(1)
+    earlier = [range(max(0, i - (reach or size)), i) for i in range(size)]
+    parents = [chance.sample(before, min(len(before), chance.randint(1, 4))) for before in earlier]
+    return parents, plan(*(job("step", {"i": i}, needs) for i, needs in enumerate(parents)))

@@ -1,0 +1,116 @@
+"""The gateway over Streamable HTTP. It keeps no sessions, so any gateway on the same Redis can take any request.
+
+A handshake client subscribes in one request and listens in another, perhaps on another gateway. So it is
+given a session id after all, which names nothing but its subscriptions, in Redis.
+"""
+
+import asyncio
+import json
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from sse_starlette import EventSourceResponse
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from mcp_gateway.gateway import Context, Gateway, on_thread
+from mcp_gateway.hub import News
+from mcp_gateway.subscriptions import MOST_URIS, Subscription
+from mcp_gateway.tokens import Identity, digest
+from mcp_gateway.toolset import Call, Toolset
+from mcp_gateway.workspaces import Workspaces
+from orchestrator import InvalidInputError
+from orchestrator.engine import Engine
+
+MOST_BODY_BYTES = 32 * 1_048_576
+_SESSION = "mcp-session-id"
+_SUBSCRIPTION_SECONDS = 86_400  # after its last use
+_BACKLOG = 1_000
+
+
+class _Stored:
+    """One session's subscribed URIs."""
+
+    def __init__(self, engine: Engine, request: Request) -> None:
+        self._engine = engine
+        self._redis: Any = engine.redis
+        self.topic = "subscriptions:" + digest(f"{request.headers[_SESSION]} {request.scope['identity'].user}")[:32]
+        self._key = engine.prefix + self.topic
+
+    def read(self) -> set[str]:
+        self._engine.persist(lambda: self._redis.expire(self._key, _SUBSCRIPTION_SECONDS))
+        return {uri.decode() for uri in self._engine.persist(lambda: self._redis.smembers(self._key))}
+
+    def change(self, uri: str, subscribed: bool) -> None:
+        if subscribed and (len(self.read() | {uri}) > MOST_URIS or len(uri) > 2_000):
+            raise InvalidInputError(f"Subscribe to at most {MOST_URIS} resources, with URIs of up to 2,000 characters.")
+
+        def write() -> None:
+            with self._redis.pipeline() as pipeline:
+                (pipeline.sadd if subscribed else pipeline.srem)(self._key, uri)
+                pipeline.expire(self._key, _SUBSCRIPTION_SECONDS).execute()
+
+        self._engine.persist(write)
+        self._engine.announce(self.topic)
+
+
+class Endpoint:
+    """The ASGI app for /mcp. It must be behind the guard, and `manager.run()` must be open."""
+
+    def __init__(self, toolsets: Sequence[Toolset], workspaces: Workspaces) -> None:
+        self._workspaces = workspaces
+        server = Gateway(toolsets, workspaces, self).server
+        self.manager = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=MOST_BODY_BYTES)
+
+    def identify(self, context: Context) -> Identity:
+        assert context.request
+        identity: Identity = context.request.scope["identity"]
+        return identity
+
+    async def set_subscribed(self, context: Context, call: Call, uri: str, subscribed: bool) -> None:
+        if not context.request or _SESSION not in context.request.headers:
+            raise InvalidInputError("Send the Mcp-Session-Id header that came with the reply to initialize.")
+        await on_thread(_Stored(call.workspace.engine, context.request).change, uri, subscribed)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        if _SESSION in request.headers and request.method in ("GET", "DELETE"):
+            response = EventSourceResponse(self._updates(request)) if request.method == "GET" else Response()
+            return await response(scope, receive, send)
+
+        async def send_with_session(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message)[_SESSION] = secrets.token_hex(16)
+            await send(message)
+
+        # Only `initialize` comes with neither a session nor the stateless protocol's method header.
+        is_handshake = {_SESSION, "mcp-method"}.isdisjoint(request.headers)
+        return await self.manager.handle_request(scope, receive, send_with_session if is_handshake else send)
+
+    async def _updates(self, request: Request) -> AsyncIterator[dict[str, str]]:
+        identity: Identity = request.scope["identity"]
+        call = Call(identity, await self._workspaces.get(identity.workspace))
+        stored, heard = _Stored(call.workspace.engine, request), asyncio.Queue[News](_BACKLOG)
+
+        def hear(news: News) -> None:
+            if heard.full():
+                heard.get_nowait()
+                news = news._replace(everything=True)
+            heard.put_nowait(news)
+
+        unsubscribe = call.workspace.hub.subscribe(hear)
+        try:
+            news = News([], {stored.topic}, False, False)
+            while True:
+                if stored.topic in news.groups or news.everything:
+                    subscription = await Subscription.to(call, await on_thread(stored.read))
+                for uri in subscription.changed_by(news):
+                    update = {"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": {"uri": uri}}
+                    yield {"event": "message", "data": json.dumps(update)}
+                news = await heard.get()
+        finally:
+            unsubscribe()

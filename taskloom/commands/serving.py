@@ -1,0 +1,150 @@
+"""`taskloom serve`, and the tokens that open it."""
+
+import logging
+import signal
+import socket
+from contextlib import suppress
+from typing import get_args
+
+import click
+
+from mcp_gateway.tokens import SIGN_IN_SECONDS, Identity, Role, Tokens
+from orchestrator import InvalidInputError, Orchestrator
+from orchestrator.parsing import parse
+from orchestrator.settings import Settings
+from taskloom import terminal
+from taskloom.commands import options
+from taskloom.commands.services import local_workers, toolsets_flag
+
+log = logging.getLogger("taskloom.gateway")
+
+PORT = 8765
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise InvalidInputError(f"Can't listen on {host} port {port}: {error.strerror}.") from None
+    return listener
+
+
+def _interrupt(*_: object) -> None:
+    """Not Python's own handler, which asyncio would replace with one that cancels the server."""
+    raise KeyboardInterrupt
+
+
+def _link(tasks: Orchestrator, identity: Identity, url: str) -> str:
+    return f"{url.rstrip('/')}/signin?code={Tokens(tasks.engine).invite(identity)}"
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65_535), default=PORT, show_default=True)
+@options.setting(
+    "--allowed-host", "allowed_hosts", multiple=True, metavar="NAME", help="A name that clients use for it."
+)
+@click.option("--no-auth", is_flag=True, help="Let every program on this machine in. Only on loopback.")
+@toolsets_flag
+@options.workers_flag(0)
+@options.worker_flags
+@options.log_flags
+@options.with_settings
+def serve(
+    settings: Settings,
+    host: str,
+    port: int,
+    no_auth: bool,
+    toolsets: str,
+    workers: int,
+    concurrency: int,
+    verbose: bool,
+) -> None:
+    """Serve MCP at /mcp, the board at /, rq-dashboard at /rq, /metrics and /healthz."""
+    import uvloop
+
+    from mcp_gateway.origins import is_loopback
+    from mcp_gateway.toolsets import load
+    from taskloom.web import app
+
+    if no_auth and (not is_loopback(host) or settings.allowed_hosts):
+        raise InvalidInputError(
+            "--no-auth is only for loopback, with no other host names. Use `taskloom token create`."
+        )
+    options.start_logging(settings, verbose)
+    chosen, owner = load(toolsets), Identity(user=settings.user, workspace=settings.workspace, role="admin")
+    with Orchestrator.from_settings(settings) as tasks, _listen(host, port) as listener:
+        name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+        url = f"http://{name}:{listener.getsockname()[1]}"
+        if not no_auth and not Tokens(tasks.engine).all():  # on standard output, apart from the log
+            terminal.say(f"Sign in with this link. It works once, within {SIGN_IN_SECONDS // 60} minutes:")
+            terminal.say(_link(tasks, owner, url))
+        settings.allowed_hosts.append(host)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, _interrupt)
+        with suppress(KeyboardInterrupt), local_workers(settings, workers, concurrency) as pool:
+            log.info("The board is at %s/ and MCP at %s/mcp", url, url)
+            uvloop.run(app.serve(settings, chosen, listener, owner if no_auth else None))
+            if pool:
+                pool.shut_down()
+                pool.join()
+
+
+@click.group()
+def token() -> None:
+    """Bearer tokens for `serve`. Each is for one user, workspace and role."""
+
+
+def _identity_flags(command: options.Command) -> options.Command:
+    roles = "read can't change anything. admin also opens /rq and /metrics, which span workspaces."
+    command = click.option("--role", type=click.Choice(get_args(Role)), default="write", show_default=True, help=roles)(
+        command
+    )
+    return click.option("--user", metavar="NAME", help="Whose it is.  [default: you]")(command)
+
+
+def _identity(tasks: Orchestrator, user: str | None, role: Role) -> Identity:
+    return parse(Identity, {"user": user or tasks.user, "workspace": tasks.engine.workspace, "role": role})
+
+
+@token.command()
+@_identity_flags
+@options.with_tasks
+def create(tasks: Orchestrator, user: str | None, role: Role) -> None:
+    """Print a new token. It can't be shown again."""
+    terminal.say(Tokens(tasks.engine).create(_identity(tasks, user, role)))
+
+
+@token.command()
+@_identity_flags
+@click.option(
+    "--url", default=f"http://127.0.0.1:{PORT}", show_default=True, help="Where the browser finds the server."
+)
+@options.with_tasks
+def link(tasks: Orchestrator, user: str | None, role: Role, url: str) -> None:
+    """Print a link that signs one browser in, with a token of its own."""
+    terminal.say(_link(tasks, _identity(tasks, user, role), url))
+
+
+@token.command("list")
+@options.json_flag
+@options.with_tasks
+def list_tokens(tasks: Orchestrator, as_json: bool) -> None:
+    """List the workspace's tokens by id."""
+    found = Tokens(tasks.engine).all()
+    if as_json:
+        return terminal.print_json({"tokens": [info.dump() for info in found]})
+    for info in found:
+        terminal.say(f"{info.id}  {info.role:5}  {info.created_at.astimezone():%F %R}  {info.user}")
+    return None
+
+
+@token.command()
+@click.argument("id_or_token")
+@options.with_tasks
+def revoke(tasks: Orchestrator, id_or_token: str) -> None:
+    """Revoke a token at once, ending its open requests too."""
+    info = Tokens(tasks.engine).revoke(id_or_token)
+    terminal.say(f"Revoked {info.id}, the {info.role} token of {info.user}.")

@@ -1,0 +1,70 @@
+"""Puts every route behind the guard, and serves them."""
+
+import logging
+import socket
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+import uvicorn
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
+
+from mcp_gateway.guard import Guard, refusal
+from mcp_gateway.http import Endpoint
+from mcp_gateway.tokens import Identity, Tokens
+from mcp_gateway.toolset import ForbiddenError, Toolset
+from mcp_gateway.workspaces import Workspaces
+from orchestrator import ConflictError, InvalidInputError, NotFoundError, StoreError, TaskloomError
+from orchestrator.engine import Engine
+from orchestrator.settings import Settings
+from taskloom.web import dashboard, metrics, signin
+
+log = logging.getLogger("taskloom.gateway")
+
+_STATUSES = {InvalidInputError: 400, ForbiddenError: 403, NotFoundError: 404, ConflictError: 409, StoreError: 503}
+
+
+def _refuse(_request: Request, error: Exception) -> Response:
+    return refusal(next(status for kind, status in _STATUSES.items() if isinstance(error, kind)), str(error))
+
+
+def _monitoring(engine: Engine) -> list[Route]:
+    impatient = Engine(engine.server, engine.workspace, patience=0)
+
+    def health(_request: Request) -> Response:
+        try:
+            impatient.persist(impatient.redis.ping)
+        except StoreError:
+            return PlainTextResponse("Redis can't be reached\n", 503)
+        return PlainTextResponse("ok\n")
+
+    def figures(_request: Request) -> Response:
+        return Response(metrics.render(impatient), media_type=CONTENT_TYPE_LATEST)
+
+    return [Route("/healthz", health), Route("/metrics", figures)]
+
+
+async def serve(
+    settings: Settings, toolsets: Sequence[Toolset], listener: socket.socket, anyone: Identity | None
+) -> None:
+    with closing(Workspaces(settings)) as workspaces:
+        engine = (await workspaces.get(settings.workspace)).engine
+        tokens, endpoint = Tokens(engine), Endpoint(toolsets, workspaces)
+        routes = [
+            Route("/mcp", endpoint),
+            Mount("/rq", dashboard.app(engine.redis)),
+            *_monitoring(engine),
+            *signin.routes(tokens),
+        ]
+        app = Starlette(routes=routes, exception_handlers={TaskloomError: _refuse})
+        guarded = Guard(app, tokens, settings.allowed_hosts, anyone, signin.page)
+        # No access log, since a sign-in link's code is in its URL.
+        config = uvicorn.Config(
+            guarded, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=2
+        )
+        async with endpoint.manager.run():
+            with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has shut down
+                await uvicorn.Server(config).serve([listener])

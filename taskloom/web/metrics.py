@@ -1,0 +1,53 @@
+"""Prometheus metrics for every workspace. They are read from Redis, so each gateway gives the same."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from orchestrator.engine import Engine
+from orchestrator.views import PRIORITIES
+
+
+class _Figures(Collector):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def collect(self) -> Iterator[Metric]:
+        queue, handler = ["workspace", "handler", "priority"], ["workspace", "handler"]
+        tasks = GaugeMetricFamily("taskloom_tasks", "Tasks by state.", labels=["workspace", "state"])
+        workers = GaugeMetricFamily("taskloom_live_workers", "Workers whose lease holds.", labels=["workspace"])
+        depth = GaugeMetricFamily("taskloom_queue_depth", "Ready tasks that wait for a worker.", labels=queue)
+        age = GaugeMetricFamily(
+            "taskloom_oldest_ready_seconds", "How long a queue's oldest task has waited.", labels=queue
+        )
+        attempts = CounterMetricFamily("taskloom_attempts", "Ended attempts.", labels=[*handler, "outcome"])
+        durations = HistogramMetricFamily(
+            "taskloom_attempt_duration_seconds", "How long attempts took.", labels=handler
+        )
+        for workspace in self._engine.workspaces():
+            found = Engine(self._engine.server, workspace, patience=0).read("metrics", {})
+            workers.add_metric([workspace], found["workers"])
+            for state, count in found["counts"].items():
+                tasks.add_metric([workspace, state], count)
+            for name, priority, waiting, waited_ms in found["queues"]:
+                depth.add_metric([workspace, name, PRIORITIES[priority]], waiting)
+                age.add_metric([workspace, name, PRIORITIES[priority]], waited_ms / 1000)
+            by_handler: dict[str, dict[str, int]] = defaultdict(dict)
+            for field, amount in dict(found["figures"]).items():
+                name, _, figure = field.partition(" ")
+                by_handler[name][figure] = int(amount)
+            for name, figures in by_handler.items():
+                bounds = {str(ms): str(ms / 1000) for ms in found["durations"]} | {"longer": "+Inf"}
+                buckets = [*zip(bounds.values(), accumulate(figures.pop(ms, 0) for ms in bounds), strict=True)]
+                durations.add_metric([workspace, name], buckets, figures.pop("ms", 0) / 1000)
+                for outcome, count in figures.items():
+                    attempts.add_metric([workspace, name, outcome], count)
+        yield from (tasks, workers, depth, age, attempts, durations)
+
+
+def render(engine: Engine) -> bytes:
+    return generate_latest(_Figures(engine))
