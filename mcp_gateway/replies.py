@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from mcp_gateway.toolset import Reply
 
 MOST_BYTES = 60_000
+_LEAST = 200
 _PART = 9_000  # characters of one field in a reply; each takes up to six bytes
 
 
@@ -46,6 +47,8 @@ def _read_with(task_id: str, field: str) -> str:
 
 
 def _shrink_task(task: Reply, most: int) -> Reply:
+    if most <= _LEAST:  # a claim's token can't be had any other way, so it always stays
+        return {name: task[name] for name in ("id", "claimToken") if name in task} | {"cut": "read it with getTodo"}
     shrunk = {}
     for name, value in task.items():
         if name == "dependencyResults":
@@ -70,10 +73,10 @@ def _shrink(value: Any, most: int, way: str) -> Any:
 
 def fit(reply: Reply) -> tuple[Reply, str]:
     """The reply and its text, with its longest values cut if it is too long. Stored values are never cut."""
-    fitted, most, way = reply, 40_000, "read the item by itself for the rest"
+    fitted, most, way = reply, 40_000, "ask for less at a time for the rest"
     while len(data := to_json(fitted)) > MOST_BYTES:
-        fitted = _shrink(reply, max(most, 60), way)
-        if most < 60:  # there are simply too many items
+        fitted = _shrink(reply, max(most, _LEAST), way)
+        if most < _LEAST // 2:  # there are simply too many items
             fitted = {name: _cut(value, MOST_BYTES // len(fitted), way) for name, value in fitted.items()}
         most //= 2
     return fitted, data.decode()

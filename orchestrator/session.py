@@ -22,6 +22,7 @@ class Assignment(NamedTuple):
     params: dict[str, Any]
     timeout_ms: int | None
     sources: dict[str, int | str] | None
+    once: bool
 
     def completed(self, result_json: str) -> Report:
         return self.task_id[1:], self.token, "completed", result_json

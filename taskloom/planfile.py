@@ -14,6 +14,11 @@ from orchestrator.settings import read_text
 MOST_ALIASED_VALUES = 2_000_000
 MOST_ALIASED_CHARACTERS = limits.PLAN_BYTES
 MOST_DEPTH = 110
+_SLIPS = {
+    "^```": "Remove the Markdown fence",
+    "^ *\t": "If it is YAML, indent with spaces and not tabs",
+    "\u00a0": "It has no-break spaces, which look like spaces and are not",
+}
 
 
 def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -37,7 +42,14 @@ class _Loader(yaml.CSafeLoader):
             raise yaml.MarkedYAMLError(problem=str(error), problem_mark=node.start_mark) from None
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
+    def construct_decimal(self, node: yaml.ScalarNode) -> float:
+        if re.search(r"\.[0-9]+0$", node.value):
+            problem = f'{node.value} would become {float(node.value)}. Write that, or "{node.value}" in quotes if it is a version'
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        return float(node.value)
 
+
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_decimal)
 for _tag, _pattern, _first in (
     ("null", r"~|null|Null|NULL|", ["~", "n", "N", ""]),
     ("bool", r"true|True|TRUE|false|False|FALSE", "tTfF"),
@@ -85,6 +97,8 @@ def _decode(text: str, path: Path) -> Any:
         cause = f"{error.problem}" + (f": line {mark.line + 1} column {mark.column + 1}" if mark else "")
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
+    for sign, advice in _SLIPS.items():
+        cause += f". {advice}" * bool(re.search(sign, text, re.MULTILINE))
     raise InvalidInputError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {cause}.")
 
 

@@ -17,7 +17,8 @@ from workers.outcomes import HandlerError, PermanentError
 from workers.runnable import Runnable
 from workers.templates import Template
 
-KEPT_BYTES = 64 * 1024  # of each stream, from its end
+# From the end of each stream. Together they fit a result even if every byte must be escaped.
+_KEPT_OUTPUT, _KEPT_ERRORS = 128 * 1024, 32 * 1024
 _SHOWN_BYTES = 3_000  # in progress and in errors
 _PROGRESS_EVERY = 0.5
 _TERM_SECONDS = 1.0  # between SIGTERM and SIGKILL; less than a handler's grace
@@ -39,12 +40,16 @@ class _Tail:
     def text(self) -> str:
         return self._data.decode(errors="replace")
 
+    def fields(self, name: str) -> dict[str, Any]:
+        """A part goes under another name, so that no later task takes it for the whole."""
+        return {name: self.text()} if self.is_whole else {f"{name}Tail": self.text(), f"{name}Bytes": self.total}
+
 
 class _Run(asyncio.SubprocessProtocol):
     def __init__(self, command: Command) -> None:
         self._most = command.max_output_bytes
-        self.stdout = _Tail(limits.JSON_BYTES if command.output == "json" else KEPT_BYTES)
-        self.stderr, self.both = _Tail(KEPT_BYTES), _Tail(_SHOWN_BYTES)
+        self.stdout = _Tail(limits.JSON_BYTES if command.output == "json" else _KEPT_OUTPUT)
+        self.stderr, self.both = _Tail(_KEPT_ERRORS), _Tail(_SHOWN_BYTES)
         self.exited, self.drained, self.over = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._open = {1, 2}
 
@@ -129,7 +134,7 @@ def _result(command: Command, code: int, run: _Run) -> dict[str, Any]:
         raise HandlerError(
             f"{program} {ending}" + (f": {last}" if last else ".") + (f"\n\n{tail}" if tail != last else "")
         )
-    result: dict[str, Any] = {"exitCode": code, "output": run.stdout.text()}
+    result: dict[str, Any] = {"exitCode": code} | run.stdout.fields("output")
     if command.output == "json":
         if not run.stdout.is_whole:
             raise PermanentError(
@@ -139,11 +144,7 @@ def _result(command: Command, code: int, run: _Run) -> dict[str, Any]:
             result["output"] = from_json(run.stdout.text().removeprefix("\ufeff"), allow_inf_nan=False)
         except ValueError as error:
             raise PermanentError(f"What {program} printed is not JSON: {error}.\n\n{tail}") from None
-    if run.stderr.total:
-        result["stderr"] = run.stderr.text()
-    if not (run.stdout.is_whole and run.stderr.is_whole):
-        result["truncated"] = {"outputBytes": run.stdout.total, "stderrBytes": run.stderr.total}
-    return result
+    return result | (run.stderr.fields("stderr") if run.stderr.total else {})
 
 
 def runnable(name: str, command: Command, inherited: dict[str, str]) -> Runnable:

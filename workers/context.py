@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from orchestrator import Orchestrator, Task, TaskloomError, codec, limits, results
+from orchestrator import Orchestrator, Task, codec, limits, results
 from orchestrator.session import Assignment, Session
 
 log = logging.getLogger("taskloom.worker")
@@ -56,12 +56,12 @@ class TaskContext:
 
     def note(self, text: str) -> None:
         """Add to the task's notes. They are written in the background, before the attempt's outcome."""
-        note, tasks, token = codec.shorten(text, limits.NOTE), self._services.tasks, self._assignment.token
+        note, tasks, token = codec.shorten(str(text), limits.NOTE), self._services.tasks, self._assignment.token
         self._write(lambda: tasks.set_state(self.task_id, "running", token=token, note=note))
 
     def progress(self, text: str) -> None:
         """Replace what the task shows as its progress. Cheap enough to call in a loop."""
-        waiting, self._progress = self._progress is not None, text
+        waiting, self._progress = self._progress is not None, str(text)
         if not waiting:
             self._write(self._show_progress)
 
@@ -73,7 +73,7 @@ class TaskContext:
         def write() -> None:
             try:
                 action()
-            except TaskloomError as error:
+            except Exception as error:  # the attempt must still be reported
                 log.warning("could not record a note: %s", error, extra={"task": self.task_id})
 
         self.last_write = self._services.writer.submit(write)

@@ -4,6 +4,7 @@ import os
 import re
 from urllib.parse import unquote
 
+from orchestrator import InvalidInputError
 from orchestrator.settings import Settings
 
 _OURS = ("TASKLOOM_", "RQ_", "REDISCLI_AUTH", "REDIS_PASSWORD")
@@ -12,7 +13,13 @@ _SHORTEST_SECRET = 6  # a shorter one would match by chance
 
 def expanded(values: dict[str, str]) -> dict[str, str]:
     """With ${NAME} filled from the worker's environment, so that secrets stay out of taskloom.toml."""
-    return {name: os.path.expandvars(value) for name, value in values.items()}
+
+    def value_of(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise InvalidInputError(f"The settings use {found[0]}, and the worker's environment has no such variable.")
+        return os.environ[found[1]]
+
+    return {name: re.sub(r"\$\{(\w+)\}", value_of, value) for name, value in values.items()}
 
 
 def inherited(settings: Settings) -> dict[str, str]:

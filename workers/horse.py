@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestrator.session import Session
 from orchestrator.settings import Settings
@@ -18,8 +18,15 @@ from workers.deadlines import Deadlines
 from workers.link import Link
 
 
+class Options(NamedTuple):
+    slots: int
+    patience: float | None  # seconds to wait for MCP servers before starting without them
+
+
 class Horse:
-    def __init__(self, settings: Settings, session: Session, slots: int, deliver: Callable[[list[Any]], None]) -> None:
+    def __init__(
+        self, settings: Settings, session: Session, options: Options, deliver: Callable[[list[Any]], None]
+    ) -> None:
         self.session, self.deadlines = session, Deadlines()
         self.enlisted = self.drained = False
         self.descriptions: dict[str, str] | None = None
@@ -38,7 +45,7 @@ class Horse:
         self._outbox: SimpleQueue[tuple[object, ...]] = SimpleQueue()
         threading.Thread(target=self._post, name="outbox", daemon=True).start()
         level = logging.getLogger("taskloom").getEffectiveLevel()
-        self.send("start", settings.model_dump(), level, session.worker, session.id, slots)
+        self.send("start", settings.model_dump(), level, session.worker, session.id, *options)
 
     def send(self, *message: object) -> None:
         """Never blocks, even if the child has stopped reading."""

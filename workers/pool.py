@@ -9,13 +9,16 @@ from orchestrator.connection import Server
 from orchestrator.engine import Engine
 from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
+from workers.horse import Options
 from workers.supervisor import Supervisor
+
+MCP_PATIENCE = 3.0
 
 
 class Pool:
     """Entering returns once every worker takes tasks. Leaving gives back whatever is still running."""
 
-    def __init__(self, settings: Settings, processes: int, slots: int) -> None:
+    def __init__(self, settings: Settings, processes: int, slots: int, patience: float | None = MCP_PATIENCE) -> None:
         if not settings.has_handlers:
             raise InvalidInputError("There are no handlers to run. Pass --handlers, or set some up in taskloom.toml.")
         self._resources = ExitStack()
@@ -23,7 +26,7 @@ class Pool:
         self._resources.callback(server.close)
         sweeper = self._resources.enter_context(Sweeper(Engine(server, settings.workspace)))
         engine = Engine(server, settings.workspace, patience=0)
-        self._supervisors = [Supervisor(engine, settings, slots, sweeper) for _ in range(processes)]
+        self._supervisors = [Supervisor(engine, settings, Options(slots, patience), sweeper) for _ in range(processes)]
         self._threads = [threading.Thread(target=self._run, args=[one], daemon=True) for one in self._supervisors]
         self._error: BaseException | None = None
 
@@ -67,7 +70,9 @@ class Pool:
         if self._error:
             raise self._error
 
-    def join(self) -> None:
+    def join(self, seconds: float | None = None) -> bool:
+        """Whether every worker has stopped."""
         for thread in self._threads:
-            thread.join()
+            thread.join(seconds)
         self.check()
+        return not any(thread.is_alive() for thread in self._threads)

@@ -1,6 +1,7 @@
 """Kills the process groups that a process leaves behind, however that process ends.
 
-It is a small process of its own, which reads "+PGID" and "-PGID" lines until its input closes.
+It is a small process of its own, which reads "+GROUP" and "-GROUP" lines until its input closes.
+A group is its id, or the path of a file that holds that.
 """
 
 import os
@@ -9,6 +10,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 
 def kill_group(group: int, number: int = signal.SIGKILL) -> None:
@@ -30,20 +32,23 @@ def _send(line: str) -> None:
             pipe.write(line.encode())
 
 
-def watch(group: int) -> None:
+def watch(group: int | str) -> None:
     _send(f"+{group}\n")
 
 
-def forget(group: int) -> None:
+def forget(group: int | str) -> None:
     _send(f"-{group}\n")
 
 
 def _reap() -> None:
-    groups: set[int] = set()
+    groups: set[str] = set()
     for line in sys.stdin:
-        (groups.add if line[0] == "+" else groups.discard)(int(line[1:]))
+        (groups.add if line[0] == "+" else groups.discard)(line[1:-1])
     for group in groups:
-        kill_group(group)
+        with suppress(OSError, ValueError):
+            kill_group(int(group if group.isdecimal() else Path(group).read_text()))
+            if not group.isdecimal():
+                Path(group).unlink()
 
 
 if __name__ == "__main__":

@@ -26,7 +26,8 @@ _BYTES_A_CALL = 2_000_000
 class Slots:
     """`tell` reaches whoever can kill this process, since a handler that ignores a stop can't be ended from within.
 
-    It is given ("watch", token, seconds, error), ("clear", token) and ("counts", completed, failed, seconds).
+    It is given ("watch", token, seconds, error), ("clear", token), ("defer") and
+    ("counts", completed, failed, seconds).
     """
 
     def __init__(self, session: Session, handlers: dict[str, Runnable], size: int, tell: Callable[..., None]) -> None:
@@ -86,6 +87,8 @@ class Slots:
 
     def _tick(self, held: int) -> None:
         self._verify = bool(self._running or held)
+        if self._stopping and any(one.assignment.once and one.stopped is None for one in self._running.values()):
+            self._tell("defer")
         if any(self._counts.values()):
             self._tell("counts", self._counts["completed"], self._counts["failed"], self._busy_seconds)
             self._counts, self._busy_seconds = dict.fromkeys(self._counts, 0), 0.0

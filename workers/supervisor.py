@@ -16,7 +16,7 @@ from orchestrator.engine import Engine
 from orchestrator.session import Session, queue_names
 from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
-from workers.horse import Horse
+from workers.horse import Horse, Options
 from workers.presence import RqWorker
 
 log = logging.getLogger("taskloom.worker")
@@ -27,8 +27,8 @@ TICK = 1.0
 class Supervisor:
     """Everything happens on the thread that calls `run`. Other threads only add to its inbox."""
 
-    def __init__(self, engine: Engine, settings: Settings, slots: int, sweeper: Sweeper) -> None:
-        self._engine, self._settings, self._slots, self._sweeper = engine, settings, slots, sweeper
+    def __init__(self, engine: Engine, settings: Settings, options: Options, sweeper: Sweeper) -> None:
+        self._engine, self._settings, self._options, self._sweeper = engine, settings, options, sweeper
         self.name = f"{socket.gethostname().split('.')[0][:24]}-{secrets.token_hex(3)}"
         self.started = threading.Event()  # it is taking tasks, or has given up
         self._inbox: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
@@ -71,7 +71,7 @@ class Supervisor:
     def _spawn(self) -> None:
         session = Session(self._engine, self.name, ())
         self._horse = Horse(
-            self._settings, session, self._slots, lambda message: self._inbox.put((session.id, *message))
+            self._settings, session, self._options, lambda message: self._inbox.put((session.id, *message))
         )
 
     def _replace(self, *, lost: bool = False, failures: dict[str, str] | None = None) -> None:
@@ -114,7 +114,9 @@ class Supervisor:
             self._engine.persist(partial(self._rq.offer, queue_names(self._engine.workspace, horse.session.handlers)))
             horse.enlisted = True
             horse.send("enlisted")
-            log.info("Worker %s runs %s in %d slots.", self.name, ", ".join(descriptions) or "nothing", self._slots)
+            log.info(
+                "Worker %s runs %s in %d slots.", self.name, ", ".join(descriptions) or "nothing", self._options.slots
+            )
             self.started.set()
         self._engine.persist(partial(self._rq.beat, pulse))
         horse.send("tick", pulse.running)
@@ -129,7 +131,9 @@ class Supervisor:
         self._tick()
 
     def _on_refused(self, problem: str) -> None:
-        raise InvalidInputError(problem)
+        if not self.started.is_set():
+            raise InvalidInputError(problem)
+        log.error("%s Trying again.", problem)
 
     def _on_closed(self) -> None:
         if self._horse.descriptions is None and not self.started.is_set():
@@ -143,6 +147,9 @@ class Supervisor:
 
     def _on_watch(self, token: str, seconds: float, error: str | None) -> None:
         self._horse.deadlines.watch(token, seconds, error)
+
+    def _on_defer(self) -> None:
+        self._horse.deadlines.defer()
 
     def _on_clear(self, token: str) -> None:
         self._horse.deadlines.clear(token)

@@ -6,7 +6,7 @@
 --   turn    counts the session's calls. A repeat claims nothing and gets the same tasks again.
 --   verify  also return the tokens that the session still holds
 --   job     claim only this ticket, which a stock RQ worker has taken off its queue
--- Out: tasks as [id, token, handler, attempt, key, params, timeout, sources], again, held.
+-- Out: tasks as [id, token, handler, attempt, key, params, timeout, sources, once], again, held.
 
 local function finish(args)
   local ids = {}
@@ -70,7 +70,7 @@ local function reply(outcome, args)
       local more = task.more
       rows[#rows + 1] = string.format('["t%s","%s","%s",%d,"%d-%d",', id, task.token, task.handler, task.attempts,
         task.created, more.resets or 0) .. (tables.get('params', id) or '{}') .. ',' .. (more.timeout or 'null')
-        .. ',' .. (more.sources and tables.get('sources', id) or 'null') .. ']'
+        .. ',' .. (more.sources and tables.get('sources', id) or 'null') .. (more.once and ',true]' or ',false]')
     end
   end
   local held = args.verify and views.map(crew.held(args.session), function(id) return records.find(id).token end)

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from click.shell_completion import CompletionItem
 
-from orchestrator import NotFoundError, Orchestrator, TaskloomError
+from orchestrator import InvalidInputError, NotFoundError, Orchestrator, TaskloomError
 from orchestrator.inputs import State
 from orchestrator.logs import printable
 from taskloom.commands import options
@@ -44,9 +44,15 @@ plan = click.argument("plan", type=click.Path(dir_okay=False, allow_dash=True, p
 
 def task_id(tasks: Orchestrator, name: str) -> str:
     """A task's id. A group's name means its main task."""
-    if re.fullmatch(r"[tT]?\d+", name):
-        return name
+    looks_like_id = re.fullmatch(r"[tT]?0*(\d+)", name)
     try:
-        return f"t{tasks.progress(name).main_id}"
+        main = tasks.progress(name).main_id
     except NotFoundError:
+        if looks_like_id:
+            return name
         raise NotFoundError(f'"{name}" is not a group, or a task id such as t7.') from None
+    if looks_like_id and looks_like_id[1] != main:
+        raise InvalidInputError(
+            f'"{name}" is a group\'s name and also a task id. Write t{main} or t0{looks_like_id[1]}.'
+        )
+    return f"t{main}"

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from pydantic_core import from_json
 
-from orchestrator import Orchestrator, views
+from orchestrator import InvalidInputError, Orchestrator, views
 from orchestrator.models import Change
 from taskloom import terminal
 from taskloom.commands import arguments, options
@@ -55,7 +55,10 @@ def submit(tasks: Orchestrator, plan: Path, as_json: bool) -> None:
 @options.with_tasks
 def add(tasks: Orchestrator, title: str, handler: str | None, params: str | None, as_json: bool, **fields: Any) -> None:
     """Add one task."""
-    config = {"handler": handler, "params": params} if handler or params else None
+    try:
+        config = {"handler": handler, "params": params and from_json(params)} if handler or params else None
+    except ValueError as error:
+        raise InvalidInputError(f"--params is not JSON: {error}.") from None
     lists = {name: list(fields[name]) for name in ("tags", "dependencies")}
     task = tasks.add({"title": title, "execution_config": config, **fields, **lists})
     if handler and not tasks.is_offered(handler):

@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -31,19 +32,25 @@ def run(settings: Settings, plan: Path, workers: int, concurrency: int, as_json:
     checked = planfile.read(plan)
     logs.configure(settings.log_format, logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Orchestrator.from_settings(settings) as tasks, local_workers(settings, workers, concurrency) as pool:
+    with (
+        Orchestrator.from_settings(settings) as tasks,
+        local_workers(settings, workers, concurrency, patience=None) as pool,
+    ):
         feed = Feed(tasks.engine)
         group = tasks.submit(checked)
         titles = dict(zip(group.task_ids, (subtask.title for subtask in checked.subtasks), strict=True))
         watcher = watching.Watcher(tasks, group.group_id, feed, sys.stderr if as_json else sys.stdout, titles)
-        try:
+        with suppress(KeyboardInterrupt):
             watcher.follow(pool.check if pool else None)
-            if pool:  # it may have started other groups' tasks
-                pool.shut_down()
-                pool.join()
-        except KeyboardInterrupt:
             if pool:
-                pool.close()
+                pool.shut_down()
+                if not pool.join(2):
+                    terminal.warn(
+                        "The plan has stopped. Finishing other tasks that its workers took; Ctrl-C gives them back."
+                    )
+                    pool.join()
+        if pool:
+            pool.close()
         status = tasks.status(group.group_id)
     if as_json:
         terminal.print_json(status.dump())

@@ -5,12 +5,12 @@ import signal
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import click
 
-from orchestrator import InvalidInputError, Orchestrator, embedded
+from orchestrator import InvalidInputError, Orchestrator, TaskloomError, embedded
 from orchestrator.connection import redact
 from orchestrator.settings import Settings
 from taskloom import terminal
@@ -25,7 +25,7 @@ toolsets_flag = click.option(
 
 
 @contextmanager
-def local_workers(settings: Settings, processes: int, slots: int) -> "Iterator[Pool | None]":
+def local_workers(settings: Settings, processes: int, slots: int, **how: float | None) -> "Iterator[Pool | None]":
     if not (processes and settings.has_handlers):
         if processes:
             logging.getLogger("taskloom").warning("No handlers are set up, so no workers were started.")
@@ -33,7 +33,7 @@ def local_workers(settings: Settings, processes: int, slots: int) -> "Iterator[P
         return
     from workers.pool import Pool
 
-    with Pool(settings, processes, slots) as pool:
+    with Pool(settings, processes, slots, **how) as pool:
         yield pool
 
 
@@ -84,7 +84,12 @@ def mcp(settings: Settings, toolsets: str, workers: int, concurrency: int, verbo
 
     options.start_logging(settings, verbose)
     chosen = load(toolsets)
-    with local_workers(settings, workers, concurrency) as pool:
+    with ExitStack() as stack:
+        try:
+            pool = stack.enter_context(local_workers(settings, workers, concurrency))
+        except TaskloomError as error:  # the agent can still plan, and is told that no worker is live
+            logging.getLogger("taskloom").error("No workers were started. %s", error)
+            pool = None
 
         def stop(*_: object) -> None:  # the SDK's reader can't be interrupted, so there is no unwinding
             if pool:

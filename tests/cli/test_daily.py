@@ -122,3 +122,10 @@ def test_daily_commands_do_not_import_the_mcp_sdk(server, command):
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "redis" in imported
     assert not imported & {"mcp", "mcp_types"}
+
+
+def test_a_name_that_is_both_a_group_and_a_task_is_refused(tasks):
+    tasks.submit(plan([]))
+    tasks.submit(plan([], groupId="2"))
+    assert "Write t3 or t02" in cli("delete", "2", "--force", code=2)
+    assert cli("delete", "t02") == "Deleted t2.\n"

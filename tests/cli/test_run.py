@@ -85,9 +85,11 @@ ALIASES = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("p.yaml", "mainTask: {title: a}\nsubtasks: [{title: b, dependsOn: [0]}]", 'Did you mean "dependencies"?'),
         ("p.yaml", "mainTask: {title: a}\nsubtasks: [{title: b, dependencies: [0]}]", "cycle"),
         ("p.yaml", "mainTask: {title: a}\nsubtasks: [{title: b, dueDate: 01/02/2030}]", "ISO 8601"),
+        ("p.yaml", "mainTask: {title: 3.10}", 'or "3.10" in quotes'),
+        ("p.yaml", "mainTask:\n\ttitle: a", "not tabs"),
         ("absent.yaml", None, "No such file"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_malformed_plan_file_is_refused_with_its_cause(tasks, name, content, cause):
     if content is not None:

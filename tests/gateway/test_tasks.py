@@ -214,3 +214,10 @@ async def test_an_unreachable_redis_is_named_to_the_caller_without_its_password(
         error = await agent.refused("listTodos")
     assert f"Can't reach Redis at redis://***@127.0.0.1:{port}" in error
     assert "hunter2" not in error
+
+
+async def test_no_claims_token_is_ever_cut(tasks):
+    tasks.submit(plan(*[{"title": "x" * 900, "description": "y" * 3_000, "tags": list("abcde")}] * 100))
+    async with over_stdio() as agent:
+        claimed, resumed = (await agent.claimTasks(limit=100))["tasks"], (await agent.resumeWork())["claims"]
+    assert len({claim["claimToken"] for claim in claimed} & {claim["claimToken"] for claim in resumed}) == 100

@@ -108,7 +108,7 @@ def typed(day: date, parcel: Parcel, copies: int = 2) -> dict[str, Any]:
 @handler
 def introspect(context: TaskContext) -> dict[str, Any]:
     context.note("half way")
-    context.progress("50%")
+    context.progress(0.5)
     return {"title": context.task.title, "id": context.task_id, "results": context.results}
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -23,6 +24,12 @@ def refuse() -> str:
 @server.tool()
 def die() -> str:
     os._exit(1)
+
+
+@server.tool()
+async def wedge() -> str:
+    time.sleep(600)
+    return "late"
 
 
 @server.tool()

@@ -45,7 +45,9 @@ async def test_two_gateways_serve_one_client_with_progress_and_subscriptions(tas
             if mode == "legacy":
                 await agent.client.subscribe_resource("todo://item/t4")
                 await agent.updateTodo(id="t4", completed=True)
-                assert (await heard.get()).params.uri == "todo://item/t4"
+                while not hasattr(params := (await heard.get()).params, "uri"):
+                    pass
+                assert params.uri == "todo://item/t4"
             else:
                 async with agent.client.listen(resource_subscriptions=["todo://item/t4"]) as events:
                     await agent.updateTodo(id="t4", completed=True)

@@ -89,8 +89,9 @@ def test_each_way_that_a_command_fails_is_named_and_the_worker_carries_on(tasks)
         assert is_alive(child.pid)
     for task, cause in zip(failed, causes.values(), strict=True):
         assert cause in task.execution_status.last_error
-    assert long.result["output"].endswith("199999\n200000\n")
-    assert (len(long.result["output"]), long.result["truncated"]["outputBytes"]) == (65_536, 1_288_895)
+    assert long.result["outputTail"].endswith("199999\n200000\n")
+    assert (len(long.result["outputTail"]), long.result["outputBytes"]) == (131_072, 1_288_895)
+    assert "output" not in long.result
 
 
 @pytest.mark.parametrize("ending", ["cancel", "kill the child", "kill the supervisor"])

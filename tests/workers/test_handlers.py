@@ -77,7 +77,7 @@ def test_the_context_gives_the_task_its_dependencies_results_and_notes(tasks):
     with worker():
         first, second = finish(tasks, job("echo", {"value": [1]}), job("introspect", dependencies=[0]))
     assert second.result == {"title": "step 1", "id": second.id, "results": {first.id: [1]}}
-    assert ([note.text for note in second.notes], second.execution_status.progress) == (["half way"], "50%")
+    assert ([note.text for note in second.notes], second.execution_status.progress) == (["half way"], "0.5")
 
 
 def test_results_flow_into_params_and_a_bad_path_fails_for_good(tasks):

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -25,6 +26,7 @@ def test_a_stdio_servers_tools_are_handlers_over_one_connection_that_comes_back(
         allow = ["add", "refuse", "die", "var*"]
     """)
     with worker(handlers=None):
+        until(tasks.handlers)
         handlers = {handler.name: handler for handler in tasks.handlers()}
         assert list(handlers) == ["tools.add", "tools.die", "tools.refuse", "tools.variables"]
         assert (handlers["tools.add"].kind, handlers["tools.add"].description) == ("mcp", "Add two numbers.")
@@ -64,4 +66,14 @@ def test_a_server_that_cannot_start_is_named_and_the_worker_carries_on(tasks):
     Path("taskloom.toml").write_text('[mcp_servers.tools]\ncommand = "no-such-program"')
     with worker() as process:
         assert finish(tasks, job("step", {"i": 1}))[0].completed
-        assert "No such file" in process.log.read_text()
+        assert re.search(r"no-such-program: (not found|No such file)", process.log.read_text())
+
+
+def test_a_wedged_server_is_replaced_and_none_outlives_the_worker(tasks):
+    Path("taskloom.toml").write_text(f"[mcp_servers.tools]\ncommand = {sys.executable!r}\nargs = [{SERVER!r}]")
+    wedge = job("tools.wedge", timeoutSeconds=0.3, maxAttempts=1)
+    with worker(handlers=None):
+        [before], _, [after], _ = (finish(tasks, subtask) for subtask in (ADD, wedge, ADD, wedge))
+        assert not is_alive(before.result["pid"])
+        assert is_alive(after.result["pid"])
+    until(lambda: not is_alive(after.result["pid"]))

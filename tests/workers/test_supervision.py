@@ -1,11 +1,14 @@
 import signal
 from pathlib import Path
 
+from rq import Worker
+
 from orchestrator import Orchestrator
-from support.programs import child_of, is_alive, record, started, stop, worker
+from support.programs import HANDLERS, child_of, is_alive, record, started, stop, worker
 from support.servers import RedisServer
 from support.store import elapse, job, plan, problems
 from support.waiting import until
+from workers.deadlines import GRACE
 
 
 def submit(tasks, *subtasks):
@@ -148,3 +151,30 @@ def test_several_processes_share_the_work(tasks):
     with worker("--processes", "2", "--concurrency", "1", count=2):
         submit(tasks, job("gate", {"name": "a"}), job("gate", {"name": "b"}))
         assert until(lambda: started("a")) != until(lambda: started("b"))
+
+
+def test_a_neighbour_that_cannot_run_twice_is_given_time_to_finish(tasks):
+    with worker() as process:
+        stuck, once = submit(
+            tasks,
+            job("gate", {"name": "a"}, timeoutSeconds=0.1, maxAttempts=1),
+            job("gate", {"name": "b"}, retryOnFailure=False),
+        )
+        until(lambda: "Timed out" in process.log.read_text())
+        beats = set()
+        until(lambda: beats.add(Worker.all(tasks.engine.redis)[0].last_heartbeat) or len(beats) > GRACE + 2)
+        Path("b").touch()
+        until(lambda: tasks.get(stuck).state == "failed")
+    assert outcomes(tasks, once) == ["completed"]
+
+
+def test_a_worker_outlasts_a_bad_edit_to_its_handlers(tasks):
+    source = Path(HANDLERS).read_text()
+    Path("mine.py").write_text(source)
+    with worker(handlers="mine.py") as process:
+        Path("mine.py").write_text("def broken(:")
+        child_of(process).kill()
+        until(lambda: "SyntaxError" in process.log.read_text())
+        Path("mine.py").write_text(source)
+        [task_id] = submit(tasks, job("step", {"i": 1}))
+        until(lambda: tasks.get(task_id).completed)
