@@ -1,12 +1,10 @@
 """An MCP server for some toolsets, whatever the transport."""
 
-import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, wraps
 from importlib.metadata import version
-from typing import Any, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, ParamSpec, Protocol, TypeVar
 from urllib.parse import unquote
 
 import mcp_types as types
@@ -16,17 +14,16 @@ from mcp.server.subscriptions import ListenHandler
 
 from mcp_gateway import replies
 from mcp_gateway.subscriptions import Subscription
+from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity
 from mcp_gateway.toolset import Call, Reply, Toolset
 from mcp_gateway.workspaces import Workspaces
 from orchestrator import InvalidInputError, NotFoundError, StoreError, TaskloomError
-from orchestrator.parsing import nearest, parse
+from orchestrator.parsing import nearest
 
 Context = ServerRequestContext[Any, Any]
 Parameters = ParamSpec("Parameters")
 T = TypeVar("T")
-
-_threads = ThreadPoolExecutor(16, "tools")
 
 
 class Transport(Protocol):
@@ -36,10 +33,6 @@ class Transport(Protocol):
 
     async def set_subscribed(self, context: Context, call: Call, uri: str, subscribed: bool) -> None:
         """`resources/subscribe` and its opposite, which only handshake clients use."""
-
-
-async def on_thread(function: Callable[..., T], *arguments: object) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_threads, function, *arguments)
 
 
 def _as_protocol_errors(method: Callable[Parameters, Awaitable[T]]) -> Callable[Parameters, Awaitable[T]]:
@@ -100,17 +93,7 @@ class Gateway:
     async def _run(self, context: Context, name: str, given: dict[str, Any]) -> Reply:
         if not (tool := self._tools.get(name)):
             raise NotFoundError(f'There is no tool "{name[:60]}". {nearest(name[:60], list(self._tools))}')
-        call = await self._call(context)
-
-        def arguments() -> object:
-            parsed = parse(tool.arguments, given)
-            if not tool.only_reads(parsed):
-                call.require_write()
-            return parsed
-
-        if inspect.iscoroutinefunction(tool.function):
-            return cast(Reply, await tool.function(call, arguments()))
-        return cast(Reply, await on_thread(lambda: tool.function(call, arguments())))
+        return await tool.run(await self._call(context), given)
 
     def _described(self, templates: bool) -> list[dict[str, Any]]:
         return [

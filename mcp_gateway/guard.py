@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_gateway import origins
-from mcp_gateway.gateway import on_thread
+from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity, Tokens, digest
 from orchestrator import StoreError
 

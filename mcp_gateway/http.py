@@ -17,9 +17,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from mcp_gateway.gateway import Context, Gateway, on_thread
+from mcp_gateway.gateway import Context, Gateway
 from mcp_gateway.hub import News
 from mcp_gateway.subscriptions import MOST_URIS, Subscription
+from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity, digest
 from mcp_gateway.toolset import Call, Toolset
 from mcp_gateway.workspaces import Workspaces

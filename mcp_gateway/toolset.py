@@ -9,11 +9,12 @@ from typing import Any, Literal, TypeVar, get_type_hints
 import mcp_types as types
 from pydantic import BaseModel
 
+from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity
 from mcp_gateway.workspaces import Workspace
 from orchestrator import Orchestrator, TaskloomError
 from orchestrator.inputs import Input
-from orchestrator.parsing import Schema, schema_of
+from orchestrator.parsing import Schema, parse, schema_of
 
 Reply = dict[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -74,8 +75,15 @@ class Tool:
         model: type[BaseModel] = get_type_hints(self.function)["args"]
         return model
 
-    def only_reads(self, arguments: BaseModel) -> bool:
-        return self.effect == "reads" or bool(self.reading and self.reading(arguments))
+    async def run(self, call: Call, given: object) -> Reply:
+        def start() -> Any:
+            arguments = parse(self.arguments, given)
+            if self.effect != "reads" and not (self.reading and self.reading(arguments)):
+                call.require_write()
+            return self.function(call, arguments)
+
+        reply: Reply = await (start() if inspect.iscoroutinefunction(self.function) else on_thread(start))
+        return reply
 
     def definition(self) -> types.Tool:
         reads = self.effect == "reads"

@@ -3,26 +3,18 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from mcp_gateway.hub import Hub, News
+from mcp_gateway.threads import look
 from orchestrator import Claim, Orchestrator, TaskloomError
 from orchestrator.client import pace
 from orchestrator.inputs import ClaimRequest
 from orchestrator.models import Progress
 
-T = TypeVar("T")
 Target = str | tuple[str, ...]
-
-# Waiters have threads of their own, so that a crowd of them waking never queues ahead of other calls.
-_threads = ThreadPoolExecutor(2, "waits")
-
-
-async def look(action: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_threads, action)
 
 
 class _Reading(NamedTuple):

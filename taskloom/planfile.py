@@ -44,7 +44,7 @@ class _Loader(yaml.CSafeLoader):
 
     def construct_decimal(self, node: yaml.ScalarNode) -> float:
         if re.search(r"\.[0-9]+0$", node.value):
-            problem = f'{node.value} would become {float(node.value)}. Write that, or "{node.value}" in quotes if it is a version'
+            problem = f'{node.value} would become {float(node.value)}. Write that, or "{node.value}" in quotes'
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
         return float(node.value)
 

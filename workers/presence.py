@@ -13,7 +13,7 @@ from rq.worker import BaseWorker, WorkerStatus
 
 from orchestrator.session import Pulse
 
-_LIFE = 15  # seconds for which a silent worker is still listed
+_LIFE = 9  # seconds for which a silent worker is still listed: it is gone by the time that its lease lapses
 
 
 class RqWorker(BaseWorker):

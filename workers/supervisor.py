@@ -48,8 +48,8 @@ class Supervisor:
         finally:
             self._horse.kill()
             with suppress(TaskloomError, AttributeError):
-                self._pay()
                 self._engine.persist(self._rq.close)
+                self._pay()
 
     def _supervise(self) -> None:
         next_tick = 0.0
@@ -112,6 +112,7 @@ class Supervisor:
             horse.session.enlist(descriptions, self._settings.limits)
         if not horse.enlisted:
             self._engine.persist(partial(self._rq.offer, queue_names(self._engine.workspace, horse.session.handlers)))
+            self._engine.announce("workers")
             horse.enlisted = True
             horse.send("enlisted")
             log.info(

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from mcp_gateway import replies
-from mcp_gateway.gateway import on_thread
+from mcp_gateway.threads import look, on_thread
 from mcp_gateway.toolset import Call, NoArguments, Reply, Toolset
-from mcp_gateway.waits import Target, look
+from mcp_gateway.waits import Target
 from orchestrator import InvalidInputError, limits, listing, views
 from orchestrator.inputs import (
     Changes,

@@ -93,6 +93,7 @@ local function end_session(session, problem)
   tables.set('sessions', session, false)
   call.batch('ZREM', call.prefix .. 'leases', session)
   merge_limits(session, nil)
+  events.announce('workers')
 end
 
 -- In: session, problem, failures (token to error, for the attempts that were at fault).

@@ -22,10 +22,14 @@ function events.add(task)
   if task.state == 'ready' and task.handler == '' then offered = '1' end
 end
 
--- In: topic. Tells listeners of a change to something that is not a task.
+-- Tells listeners of a change to something that is not a task.
+function events.announce(topic)
+  roots[#roots + 1] = topic
+end
+
 steps.operations.announce = {
   concurrent = true,
-  phases = { function(args) roots[1] = args.topic end },
+  phases = { function(args) events.announce(args.topic) end },
 }
 
 function events.flush()

@@ -16,11 +16,12 @@ from mcp_gateway.guard import Guard, refusal
 from mcp_gateway.http import Endpoint
 from mcp_gateway.tokens import Identity, Tokens
 from mcp_gateway.toolset import ForbiddenError, Toolset
+from mcp_gateway.toolsets import load
 from mcp_gateway.workspaces import Workspaces
 from orchestrator import ConflictError, InvalidInputError, NotFoundError, StoreError, TaskloomError
 from orchestrator.engine import Engine
 from orchestrator.settings import Settings
-from taskloom.web import dashboard, metrics, signin
+from taskloom.web import board, dashboard, metrics, signin
 
 log = logging.getLogger("taskloom.gateway")
 
@@ -58,6 +59,7 @@ async def serve(
             Mount("/rq", dashboard.app(engine.redis)),
             *_monitoring(engine),
             *signin.routes(tokens),
+            *board.routes(workspaces, load("all")),
         ]
         app = Starlette(routes=routes, exception_handlers={TaskloomError: _refuse})
         guarded = Guard(app, tokens, settings.allowed_hosts, anyone, signin.page)

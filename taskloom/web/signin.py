@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from mcp_gateway.gateway import on_thread
 from mcp_gateway.guard import SIGN_IN, cookie_name
+from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Tokens, digest
 
 _COOKIE_SECONDS = 30 * 86_400

@@ -1,0 +1,113 @@
+"""What each view of the board reads. Every one but the graph costs the same however many tasks there are."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, get_args
+
+from mcp_gateway.toolset import Call
+from orchestrator import InvalidInputError, NotFoundError, Orchestrator, listing
+from orchestrator.inputs import Filter, State
+from orchestrator.models import Page, Row
+from orchestrator.parsing import parse
+from taskloom.web import layout
+
+Query = dict[str, str]
+Data = dict[str, Any]
+
+MOST_DRAWN = 10_000
+_MOST_OUTSIDE = 100
+_CARDS = 30
+_NEEDS = 8
+_SHOWN_CHARACTERS = 200_000
+_SHOWN_IDS = 1_000
+
+
+def _cards(tasks: Orchestrator, newest_first: bool = False, **wanted: Any) -> Page:
+    return listing.page(tasks.engine, parse(Filter, wanted), cards=True, descending=newest_first)
+
+
+def groups(call: Call, query: Query) -> Data:
+    return call.tasks.overview(limit=20, cursor=query.get("cursor")).dump()
+
+
+def progress(call: Call, query: Query) -> Data:
+    return call.tasks.progress(query.get("groupId", "")).dump()
+
+
+def overview(call: Call, query: Query) -> Data:
+    tasks = call.tasks
+    failed = listing.page(tasks.engine, parse(Filter, {"limit": _NEEDS}), cards=True, descending=True, lanes=["failed"])
+    return groups(call, query) | {
+        "failed": failed.dump(),
+        "verifying": _cards(tasks, state="verifying", limit=_NEEDS).dump(),
+        "handlers": [handler.model_dump(exclude={"parameters"}) for handler in tasks.handlers()],
+        "workers": [worker.dump() for worker in tasks.workers()],
+    }
+
+
+def listed(call: Call, query: Query) -> Data:
+    tags = query.pop("tag", "")
+    wanted: Data = query | {"tags": [tags] if tags else None}
+    return _cards(call.tasks, newest_first="groupId" not in query, **wanted).dump()
+
+
+def kanban(call: Call, query: Query) -> Data:
+    tasks, group = call.tasks, query.get("groupId")
+    columns = {
+        state: tasks.ready(group, limit=_CARDS)
+        if state == "ready"
+        else _cards(tasks, state in ("completed", "cancelled"), state=state, groupId=group, limit=_CARDS)
+        for state in get_args(State)
+    }
+    return {
+        "counts": (tasks.progress(group) if group else tasks.overview(limit=1)).counts,
+        "columns": {
+            state: [row.dump() for row in page.tasks if row.parent_id or not group] for state, page in columns.items()
+        },
+    }
+
+
+def task(call: Call, query: Query) -> Data:
+    found = call.tasks.get(query.get("id", ""), container_result=False).dump()
+    if 0 < found.get("subtaskCount", 0) <= 100:
+        found = call.tasks.get(found["id"]).dump()
+    config = found.get("executionConfig", {})
+    # As text, because JavaScript would round long integers. Params are never cut, since an edit sends them back.
+    if "params" in config:
+        config["params"] = json.dumps(config["params"], indent=2, ensure_ascii=False)
+    if "result" in found:
+        result = found["result"]
+        text = result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False)
+        found["result"] = text[:_SHOWN_CHARACTERS] + "\n... `taskloom show` has the rest." * (
+            len(text) > _SHOWN_CHARACTERS
+        )
+    found["dependencyCount"] = len(found.get("dependencies", ()))
+    return found | {"dependencies": found.get("dependencies", [])[:_SHOWN_IDS]}
+
+
+def graph(call: Call, query: Query) -> Data:
+    tasks, group = call.tasks, query.get("groupId", "")
+    if (size := sum(tasks.progress(group).counts.values())) > MOST_DRAWN:
+        raise InvalidInputError(
+            f"This group has {size:,} tasks, and at most {MOST_DRAWN:,} are drawn. The list has them all."
+        )
+    rows = [row for row in tasks.graph(group) if row.parent_id]
+    outside = {need for row in rows for need in row.dependencies or ()} - {row.id for row in rows}
+    for task_id in sorted(outside)[:_MOST_OUTSIDE]:
+        with suppress(NotFoundError):
+            other = tasks.get(task_id, container_result=False)
+            rows.append(Row(id=task_id, title=other.title, state=other.state))
+    known = {row.id for row in rows}
+    edges = tuple(edge for edge in layout.edges_of(rows) if edge[0].removesuffix(":start") in known)
+    return {
+        "tasks": [{"id": row.id, "title": row.title, "state": row.state, "outside": row.id in outside} for row in rows],
+        "edges": edges,
+        "places": layout.place(tuple(row.id for row in rows), edges),
+    }
+
+
+PAGES: dict[str, Callable[[Call, Query], Data]] = {
+    "groups": groups, "progress": progress, "overview": overview, "list": listed, "kanban": kanban,
+    "task": task, "graph": graph,
+}  # fmt: skip
