@@ -97,8 +97,8 @@ export class Drawing {
     return causes.map((cause) => this.nodes.get(cause));
   }
 
-  fit(ids = Object.keys(this.places)) {
+  fit(ids = Object.keys(this.places), readable = false) {
     const xs = ids.map((id) => this.at(id)[0]), ys = ids.map((id) => this.at(id)[1]);
-    if (ids.length) this.camera.fit({ left: Math.min(...xs), top: Math.min(...ys), right: Math.max(...xs) + WIDTH, bottom: Math.max(...ys) + HEIGHT });
+    if (ids.length) this.camera.fit({ left: Math.min(...xs), top: Math.min(...ys), right: Math.max(...xs) + WIDTH, bottom: Math.max(...ys) + HEIGHT }, readable);
   }
 }

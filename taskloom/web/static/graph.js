@@ -2,7 +2,7 @@
 import { read } from "./api.js";
 import { h } from "./dom.js";
 import { Drawing } from "./drawing.js";
-import { bar, empty, groupChoice, pill, taskLink } from "./parts.js";
+import { STATES, bar, empty, groupChoice, number, pill, taskLink } from "./parts.js";
 import { go } from "./route.js";
 
 const REREAD_EVERY = 700; // ms, at most, while tasks are being added or edited
@@ -42,6 +42,9 @@ export async function load(place) {
   return { groups, group, progress: await read("progress", { groupId: group }) };
 }
 
+const legend = (counts) => STATES.filter((state) => counts[state]).map((state) =>
+  h("span.legend", { "data-state": state }, h("span.dot"), `${number(counts[state])} ${state}`));
+
 export function draw({ groups, group, progress }, { task }) {
   if (!group) return h("section.panel", empty("No graph to draw", "Submit a plan, and its tasks and their dependencies appear here."));
   const causes = drawing.select(task);
@@ -53,7 +56,7 @@ export function draw({ groups, group, progress }, { task }) {
         tool("−", "Zoom out", () => drawing.camera.zoom(1 / 1.4)), tool("+", "Zoom in", () => drawing.camera.zoom(1.4)), tool("Fit", "Fit", () => drawing.fit()))),
     h("p.why.clip", causes.length
       ? [`${task} waits for `, causes.slice(0, 3).map((cause) => [taskLink(cause.id, `${cause.id} ${cause.title}`), " ", pill(cause.state), " "]), causes.length > 3 && `and ${causes.length - 3} more`]
-      : h("span.quiet", drawing.nodes.size ? "Choose a pending task to see the path to what holds it up." : "This group has no subtasks yet.")),
+      : [legend(progress.counts), h("span.quiet.wide", drawing.nodes.size ? "Choose a pending task to see what holds it up." : "This group has no subtasks yet.")]),
     drawing.svg,
   ];
 }
@@ -61,6 +64,6 @@ export function draw({ groups, group, progress }, { task }) {
 // Opening the drawer narrows the drawing, so a small graph is fitted again. A large one stays where it was put.
 export function drawn({ group }, { task }) {
   const view = `${group} ${drawing.nodes.size <= 60 && [drawing.nodes.size, !task]}`;
-  if (group && view !== fitted) drawing.fit();
+  if (group && view !== fitted) drawing.fit(undefined, drawing.nodes.size <= 60);
   fitted = view;
 }

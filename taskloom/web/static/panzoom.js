@@ -25,12 +25,13 @@ export function panZoom(svg, layer) {
     pan((cx - x) * (1 - ratio), (cy - y) * (1 - ratio));
   }
 
-  /** Centres an area, as large as fits. */
-  function fit({ left, top, right, bottom }) {
+  /** Centres an area, as large as fits. If it must be `readable`, it may instead run off to the right. */
+  function fit({ left, top, right, bottom }, readable) {
     const { width, height } = svg.getBoundingClientRect();
     scale = Math.min(1.1, (width - 40) / (right - left), (height - 40) / (bottom - top));
     furthest = Math.min(furthest, scale / 2);
-    [x, y] = [(width - (left + right) * scale) / 2, (height - (top + bottom) * scale) / 2];
+    if (readable) scale = Math.max(scale, 0.6);
+    [x, y] = [Math.max(20 - left * scale, (width - (left + right) * scale) / 2), (height - (top + bottom) * scale) / 2];
     show();
   }
 
