@@ -1,15 +1,19 @@
 """Keeps every reply within what a model can take in, and says how to read what was left out."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_core import to_json
 
 from mcp_gateway.toolset import Reply
+from orchestrator import InvalidInputError
+from orchestrator.inputs import Paging
+
+T = TypeVar("T")
 
 MOST_BYTES = 60_000
 _LEAST = 200
-_PART = 9_000  # characters of one field in a reply; each takes up to six bytes
+PART = 9_000  # characters of one field in a reply; each takes up to six bytes
 
 
 def paged(limit: int, read: Callable[[int], Reply]) -> Reply:
@@ -19,11 +23,32 @@ def paged(limit: int, read: Callable[[int], Reply]) -> Reply:
     return reply
 
 
+def offset(cursor: str | None) -> int:
+    if cursor and not (cursor.isdecimal() and len(cursor) < 10):
+        raise InvalidInputError("That cursor is from another kind of list.")
+    return int(cursor or 0)
+
+
+def sliced(name: str, items: list[T], paging: Paging, view: Callable[[T], Reply]) -> Reply:
+    """A page of a list that was read whole."""
+    start = offset(paging.cursor)
+
+    def page(rows: int) -> Reply:
+        more = {"nextCursor": str(start + rows)} if start + rows < len(items) else {}
+        return {name: [*map(view, items[start : start + rows])], **more}
+
+    return paged(paging.limit, page)
+
+
+def fit_text(text: str) -> str:
+    return str(_cut(text, MOST_BYTES, "list the todos with the tool"))
+
+
 def part(value: Any, offset: int) -> Reply:
     """A piece of a long field: of its text, or of its JSON if it is not text."""
     text = value if isinstance(value, str) else to_json(value).decode()
-    reply = {"text": text[offset : offset + _PART], "isJson": not isinstance(value, str), "length": len(text)}
-    return reply | ({"nextOffset": offset + _PART} if offset + _PART < len(text) else {})
+    reply = {"text": text[offset : offset + PART], "isJson": not isinstance(value, str), "length": len(text)}
+    return reply | ({"nextOffset": offset + PART} if offset + PART < len(text) else {})
 
 
 def _cut(value: Any, most: int, way: str) -> Any:
@@ -54,6 +79,8 @@ def _shrink_task(task: Reply, most: int) -> Reply:
         if name == "dependencyResults":
             value = {source: _cut(result, most, _read_with(source, "result")) for source, result in value.items()}
             shrunk[name] = _cut(value, 3 * most, "read each dependency with getTodo")
+        elif name == "memories":
+            shrunk[name] = _shrink(value, most, "read it with memory_tool")
         elif name in ("executionStatus", "executionConfig"):
             shrunk[name] = {key: _cut(item, most, _read_with(task["id"], name)) for key, item in value.items()}
         else:

@@ -40,7 +40,7 @@ class _Stdio:
 
 
 async def serve(settings: Settings, toolsets: Sequence[Toolset]) -> None:
-    with closing(Workspaces(settings)) as workspaces:
+    with closing(Workspaces(settings, (toolset.warm_up for toolset in toolsets))) as workspaces:
         try:
             await workspaces.get(settings.workspace)
         except UnavailableError as error:

@@ -21,6 +21,9 @@ def _matcher(call: Call, uri: str) -> Callable[[News], bool]:
         if kind == "item":
             change = f" {task_number(name)}:"
             return lambda news: any(change in " " + event.changes for event in news.events)
+        if kind == "current":
+            topic = call.space("list").name
+            return lambda news: topic in news.groups
         if kind == "group":
             main = call.tasks.progress(unquote(name)).main_id
             return lambda news: main in news.groups

@@ -7,16 +7,18 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar, get_type_hints
 
 import mcp_types as types
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity
 from mcp_gateway.workspaces import Workspace
-from orchestrator import Orchestrator, TaskloomError
+from orchestrator import InvalidInputError, Orchestrator, TaskloomError
 from orchestrator.inputs import Input
+from orchestrator.outlines import Kind, Space
 from orchestrator.parsing import Schema, parse, schema_of
 
 Reply = dict[str, Any]
+T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 Effect = Literal["reads", "writes", "destroys"]
 
@@ -30,6 +32,19 @@ class ForbiddenError(TaskloomError):
 
 class NoArguments(Input):
     pass
+
+
+class SnakeCase(Input):
+    """For tools whose arguments are spelt like_this."""
+
+    model_config = ConfigDict(alias_generator=None)
+
+
+def required(value: T | None, name: str) -> T:
+    """For a tool with several actions, which need different arguments."""
+    if value is None:
+        raise InvalidInputError(f"{name} is required for that.")
+    return value
 
 
 async def _report_nothing(_done: float, _total: float, _message: str) -> None:
@@ -47,6 +62,9 @@ class Call:
     @cached_property
     def tasks(self) -> Orchestrator:
         return self.workspace.tasks(self.identity.user)
+
+    def space(self, kind: Kind) -> Space:
+        return Space(self.workspace.engine, self.identity.user, kind)
 
     def require_write(self) -> None:
         if self.identity.role == "read":
@@ -117,6 +135,7 @@ class Prompt:
 class Toolset:
     name: str
     instructions: str
+    warm_up: Callable[[Orchestrator], None] | None = None  # slow work that its first call would otherwise wait for
     tools: dict[str, Tool] = field(default_factory=dict)
     resources: list[Resource] = field(default_factory=list)
     prompts: dict[str, Prompt] = field(default_factory=dict)

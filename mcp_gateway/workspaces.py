@@ -2,12 +2,13 @@
 
 import asyncio
 import threading
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from mcp_gateway.hub import Hub
 from mcp_gateway.waits import Waits
-from orchestrator import Orchestrator
+from orchestrator import Orchestrator, StoreError
 from orchestrator.connection import Server
 from orchestrator.engine import Engine
 from orchestrator.settings import Settings
@@ -27,7 +28,8 @@ class Workspace:
 class Workspaces:
     """Connects on first use, so that a gateway can start while Redis is away and say so to each caller."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, warm_ups: Iterable[Callable[[Orchestrator], None] | None] = ()) -> None:
+        self._warm_ups = [*filter(None, warm_ups)]
         self._settings, self._loop = settings, asyncio.get_running_loop()
         self._server: Server | None = None
         self._open: dict[str, Workspace] = {}
@@ -49,7 +51,13 @@ class Workspaces:
                 hub = Hub(engine, self._loop)
                 self._resources.enter_context(Sweeper(engine))
                 self._open[name] = Workspace(engine, hub, Waits(hub))
+                threading.Thread(target=self._warm_up, args=[engine], daemon=True).start()
             return self._open[name]
+
+    def _warm_up(self, engine: Engine) -> None:
+        for warm_up in self._warm_ups:
+            with suppress(StoreError):
+                warm_up(Orchestrator(engine, self._settings.user))
 
     def close(self) -> None:
         self._resources.close()

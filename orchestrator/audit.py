@@ -13,7 +13,8 @@ from orchestrator.views import PRIORITIES
 _STARTED = ("running", "verifying", "completed", "failed")
 _OTHER_KEYS = {
     "meta", "tasks", "dependencies", "dependents", "children", "groups", "fingerprints", "timers", "events", "load",
-    "queues", "handlers", "figures", "sessions", "leases", *TEXTS,
+    "queues", "handlers", "figures", "sessions", "leases", "due", "origins", "spaces", "memories", "memory_content",
+    "memory_summary", "memory_order", "memory_log", "memory_vectors", "memory_origin", *TEXTS,
 }  # fmt: skip
 _EXPIRING = ("request:", "stage:", "starts:", "subscriptions:")
 
@@ -129,6 +130,8 @@ def _indexes(store: Snapshot) -> Iterator[str]:
     yield from _differences("tasks held by", held, store.held)
     yield from (f"session {session} holds tasks and has no lease" for session in held.keys() - store.leases)
     yield from _differences("timer of", {task.id: task.due for task in store.tasks.values()}, store.timers)
+    unfinished = (task for task in store.tasks.values() if task.state not in ("completed", "cancelled"))
+    yield from _differences("due date of", {task.id: task.more.get("due_at") for task in unfinished}, store.due)
     groups = {task.more["group"]: task.id for task in store.tasks.values() if "group" in task.more}
     yield from _differences("group", groups, store.groups)
 
@@ -158,7 +161,7 @@ def _leaks(store: Snapshot) -> Iterator[str]:
         yield from (f"{name} is kept for t{number}, which is gone" for number in owners - store.tasks.keys())
     yield from (f"t{number} has no title" for number in store.tasks.keys() - store.owners["title"])
     for key in store.keys - _OTHER_KEYS:
-        if not key.startswith(("lane:", "held:", "history:", "notes:", *_EXPIRING)):
+        if not key.startswith(("lane:", "held:", "history:", "notes:", "memory_tag:", *_EXPIRING)):
             yield f"the key {key} belongs to nothing"
 
 

@@ -10,6 +10,7 @@ from orchestrator import fields, results, views
 from orchestrator.engine import Engine
 from orchestrator.errors import InvalidInputError
 from orchestrator.inputs import ClaimRequest
+from orchestrator.memory.store import Memories
 from orchestrator.models import Claim
 from orchestrator.sweeper import sweep
 
@@ -28,6 +29,7 @@ def _deliver(engine: Engine, raw: views.Raw, token: str) -> Claim:
     task["dependency_results"] = {
         f"t{number}": result for number, result in inputs.items() if result is not None
     } or None
+    task["memories"] = Memories(engine).existing(task["linked_memories"] or ()) or None
     return Claim.model_validate(task | {"claim_token": token})
 
 

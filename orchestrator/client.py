@@ -22,6 +22,7 @@ from orchestrator.inputs import (
     Todo,
     Verdict,
 )
+from orchestrator.memory.store import Memories
 from orchestrator.models import (
     Added,
     Affected,
@@ -59,6 +60,7 @@ class Orchestrator:
 
     def __init__(self, engine: Engine, user: str) -> None:
         self.engine, self.user = engine, user
+        self.memories = Memories(engine)
 
     @classmethod
     def connect(cls, url: str | None = None, *, workspace: str | None = None, user: str | None = None) -> Self:
@@ -91,10 +93,19 @@ class Orchestrator:
         ids = views.ids(range(first + 1, first + draft.count))
         return Group(group_id=reply.get("group_id", ""), main_task_id=f"t{first}", task_ids=ids, warnings=warnings)
 
-    def add(self, todo: str | Todo | Fields, *, request_id: str | None = None, **fields: Any) -> Task:
-        """Store one task, given whole or as a title and fields."""
+    def add(
+        self,
+        todo: str | Todo | Fields,
+        *,
+        memories: Sequence[str] | None = None,
+        request_id: str | None = None,
+        **fields: Any,
+    ) -> Task:
+        """Store one task, given whole or as a title and fields. It is linked to the `memories`."""
         todo = parse(Todo, {"title": todo, **fields} if isinstance(todo, str) else _merged(todo, fields))
         draft = Draft([todo])
+        if memories:
+            draft.rest(0).setdefault("texts", {})["links"] = self.memories.links(memories)
         catalog.check(self.engine, [todo.execution_config], draft.label)
         return _task_in(submission.send(self.engine, draft, request_id, group=todo.group_id, show=True))
 
@@ -210,11 +221,22 @@ class Orchestrator:
     # Changing
 
     def update(
-        self, task_id: Id, changes: Changes | Fields | None = None, *, request_id: str | None = None, **fields: Any
+        self,
+        task_id: Id,
+        changes: Changes | Fields | None = None,
+        *,
+        state: Move | None = None,
+        memories: Sequence[str] | None = None,
+        request_id: str | None = None,
+        **fields: Any,
     ) -> Change:
-        """Edit a task, all or nothing. See `Changes`."""
+        """Edit a task, and move it to a `state`, all or nothing. See `Changes`. `memories` replace its links."""
         changes = parse(Changes, _merged(changes, fields))
         args = edits.arguments(changes)
+        if state:
+            args["state"] = parse(StateChange, {"state": state}).state
+        if memories is not None:
+            args["texts"]["links"] = bool(memories) and self.memories.links(memories)
         catalog.check(self.engine, [changes.execution_config], lambda _: f"t{task_number(task_id)}")
         return self._update(task_id, args, request_id)
 

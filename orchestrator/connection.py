@@ -70,6 +70,9 @@ class Server:
 
     def __init__(self, connection: redis.Redis, url: str, data_dir: Path | None = None) -> None:
         self.redis, self.url, self._data_dir = connection, url, data_dir
+        self.kept: dict[
+            object, object
+        ] = {}  # what is built from this server's data, and lasts as long as the connection
 
     @classmethod
     def unchecked(cls, settings: Settings) -> "Server":

@@ -13,6 +13,7 @@ _CLEARED_TEXTS = {
     "dueDate": ("due_date",),
     "verificationMethod": ("method", "verdict_notes"),
 }
+_CLEARED_SETTINGS = {"verificationMethod": "verify", "dueDate": "due_at"}
 
 
 def _configure(config: ExecutionConfig, args: dict[str, Any]) -> None:
@@ -33,7 +34,7 @@ def arguments(changes: Changes) -> dict[str, Any]:
     if both := [name for name in cleared if name in given]:
         raise InvalidInputError(f"{both[0]} is both set and cleared. Do one or the other.")
     texts: dict[str, Any] = {text: False for name in cleared for text in _CLEARED_TEXTS.get(name, ())}
-    more: dict[str, Any] = {"verify": False} if "verificationMethod" in cleared else {}
+    more: dict[str, Any] = {_CLEARED_SETTINGS[name]: False for name in cleared if name in _CLEARED_SETTINGS}
     fields.describe(changes, texts, more)
     if changes.title:
         texts["title"] = changes.title

@@ -17,9 +17,9 @@ T = TypeVar("T")
 
 PATIENCE = 15.0  # seconds for which a call is repeated while Redis is away
 # These finish or remove work, so they go on when Redis is out of memory.
-_UPKEEP = {"advance", "delete", "exchange", "enlist", "renew", "retire", "sweep"}
+_UPKEEP = {"advance", "delete", "forget", "exchange", "enlist", "renew", "retire", "sweep"}
 # Repeating one of these is harmless without a request id.
-_REPEATABLE = (_UPKEEP - {"delete"}) | {"stage", "progress", "announce"}
+_REPEATABLE = (_UPKEEP - {"delete", "forget"}) | {"stage", "progress", "announce", "embed"}
 _AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
 
 
@@ -43,7 +43,7 @@ class Engine:
         self.server, self.workspace, self.patience = server, workspace, patience
         self.redis = server.redis
         self.prefix = f"taskloom:{workspace}{space}:"
-        self._name = library().name
+        self._space, self._name = space, library().name
 
     def read(self, name: str, args: dict[str, Any]) -> Any:
         return self._call("read", name, args)
@@ -62,6 +62,9 @@ class Engine:
         """Every workspace on this server that has been written to."""
         names: Any = self.persist(lambda: self.redis.smembers("taskloom-workspaces"))
         return sorted(name.decode() for name in names)
+
+    def latest_event(self) -> str:
+        return str(self.read("latest_event", {})["id"])
 
     def events(self, after: str, seconds: float, most: int = 100) -> list[Event]:
         """The events after the given one, waiting up to `seconds` (less than the socket's timeout) for the first."""
@@ -87,7 +90,7 @@ class Engine:
 
     def _send(self, function: str, name: str, payload: bytes, *request: str) -> bytes:
         command: tuple[str | bytes | int, ...]
-        command = ("FCALL", f"{self._name}_{function}", 0, self.prefix, self.workspace, name, payload, *request)
+        command = ("FCALL", f"{self._name}_{function}", 0, self.workspace, self._space, name, payload, *request)
 
         def send() -> bytes:
             try:

@@ -8,7 +8,7 @@ _A_READ = 500
 class Feed:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._after: str = engine.read("overview", {"limit": 0})["event"]
+        self._after = engine.latest_event()
         # Whether the last read may have missed some: the stream is capped, and the reader had fallen behind.
         self.skipped = False
 

@@ -1,6 +1,7 @@
 """A task's fields as the engine stores them: opaque `texts`, and the settings in `more` that it acts on."""
 
 import math
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic_core import to_json
@@ -21,13 +22,19 @@ def milliseconds(seconds: float) -> int:
     return math.ceil(seconds * 1000)
 
 
+def timestamp(moment: datetime) -> int:
+    """Milliseconds, as the engine keeps time. A time with no zone is taken as UTC."""
+    return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+
+
 def describe(task: Described | Changes, texts: dict[str, Any], more: dict[str, Any]) -> None:
     if task.description:
         texts["description"] = task.description
     if task.tags:
         texts["tags"] = as_text(list(dict.fromkeys(task.tags)))
     if task.due_date:
-        texts["due_date"] = task.due_date
+        last_moment = task.due_date if "T" in task.due_date else f"{task.due_date}T23:59:59"
+        texts["due_date"], more["due_at"] = task.due_date, timestamp(datetime.fromisoformat(last_moment))
     if task.verification_method:
         texts["method"], more["verify"] = task.verification_method, True
 

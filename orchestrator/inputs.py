@@ -21,7 +21,7 @@ Clearable = Literal[
 HANDLER_PATTERN = rf"^[A-Za-z0-9_][A-Za-z0-9_.-]{{0,{limits.NAME - 1}}}$"
 
 
-def _moment(value: object) -> date:
+def moment(value: object) -> date:
     if isinstance(value, date):
         return value
     for kind in (date, datetime):
@@ -33,12 +33,12 @@ def _moment(value: object) -> date:
 
 
 def _instant(value: object) -> datetime:
-    moment = _moment(value)
-    if not isinstance(moment, datetime) or moment.tzinfo is None:
+    found = moment(value)
+    if not isinstance(found, datetime) or found.tzinfo is None:
         raise ValueError("Give the time and its zone, such as 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00")
-    if moment.year not in limits.YEARS:
+    if found.year not in limits.YEARS:
         raise ValueError(f"Give a time in the years {limits.YEARS[0]} to {limits.YEARS[-1]}")
-    return moment
+    return found
 
 
 def _reference_schema(_source: object, _handler: object) -> core_schema.CoreSchema:
@@ -54,6 +54,7 @@ _AS_TEXT = WithJsonSchema({"type": "string"})
 
 TaskId = Annotated[str, Field(pattern=ID_PATTERN)]
 Name = Annotated[str, Field(min_length=1, max_length=limits.NAME)]
+ItemId = Annotated[Name, Field(coerce_numbers_to_str=True)]
 Title = Annotated[str, Field(min_length=1, max_length=limits.TITLE, pattern=r"\S")]
 Description = Annotated[str, Field(min_length=1, max_length=limits.DESCRIPTION)]
 Note = Annotated[str, Field(min_length=1, max_length=limits.NOTE)]
@@ -62,7 +63,7 @@ Tags = Annotated[list[Name], Field(max_length=limits.TAGS)]
 Tools = Annotated[list[Name], Field(max_length=limits.TOOLS)]
 Ids = Annotated[list[TaskId], Field(max_length=limits.STORED_DEPENDENCIES)]
 Seconds = Annotated[float, Field(gt=0, le=limits.SECONDS)]
-DueDate = Annotated[str, BeforeValidator(lambda value: _moment(value).isoformat().replace("+00:00", "Z"))]
+DueDate = Annotated[str, BeforeValidator(lambda value: moment(value).isoformat().replace("+00:00", "Z"))]
 Instant = Annotated[datetime, BeforeValidator(_instant), _AS_TEXT]
 Reference = Annotated[int | str, GetPydanticSchema(_reference_schema), _AS_TEXT]
 Result = Annotated[Any, _AS_TEXT]

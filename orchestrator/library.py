@@ -8,11 +8,14 @@ from typing import NamedTuple
 from rq.defaults import RQ_KEY_PREFIX
 from rq.serializers import DefaultSerializer
 
+from orchestrator import limits
+
 # Each file becomes a local of its own name, visible to the files after it.
 MODULES = (
     "call", "tables", "lists", "lanes", "records", "steps", "rq", "tickets", "events", "states", "family", "causes",
-    "attempts", "store", "cycles", "texts", "views", "plans", "deletes", "resets", "timers", "claims", "moves",
-    "edits", "crew", "dispatch", "exchange", "sweep", "queries", "status", "metrics", "main",
+    "attempts", "store", "cycles", "texts", "views", "restores", "plans", "deletes", "resets", "timers", "claims",
+    "moves", "edits", "crew", "dispatch", "exchange", "sweep", "queries", "status", "metrics", "outlines", "memories",
+    "transfers", "main",
 )  # fmt: skip
 LUA_DIRECTORY = Path(__file__).with_name("lua")
 TICKET_FUNCTION = "workers.stock.run_ticket"
@@ -49,6 +52,7 @@ def _literal(data: bytes) -> str:
 def library() -> Library:
     ticket_data = DefaultSerializer.dumps((TICKET_FUNCTION, None, (), {}))
     parts = [f"local RQ_PREFIX, TICKET_DATA = {_literal(RQ_KEY_PREFIX.encode())}, {_literal(ticket_data)}"]
+    parts.append(f"local MOST_DEPTH, MOST_NOTES, KEPT_ATTEMPTS = {limits.DEPTH}, {limits.NOTES}, {limits.HISTORY}")
     for module in MODULES:
         parts.append(f"local {module} = (function()\n{(LUA_DIRECTORY / f'{module}.lua').read_text('utf-8')}\nend)()")
     modules = "\n".join(parts)

@@ -1,7 +1,4 @@
-"""The limit on every size that a caller controls. Text is counted in characters, JSON in bytes.
-
-The engine holds three more: nesting (family.lua), notes (texts.lua) and history (attempts.lua).
-"""
+"""The limit on every size that a caller controls. Text is counted in characters, JSON in bytes."""
 
 TITLE = 1_000
 DESCRIPTION = 100_000
@@ -22,3 +19,10 @@ WAITED_TASKS = 200
 ATTEMPTS = 1_000
 SECONDS = 30 * 86_400  # a timeout, lease or delay
 YEARS = range(1970, 5000)  # of notBefore: Lua's JSON keeps 14 digits of its milliseconds
+LINKS = 100  # memories a task
+OUTLINE_ITEMS = 10_000  # in a private list or focus stack
+IMPORT_BYTES = 1024 * 1_048_576
+# The engine enforces these, and gets them from here.
+DEPTH = 128
+NOTES = 1_000
+HISTORY = 100  # attempts kept

@@ -2,9 +2,9 @@
 
 from typing import Any, get_args
 
-from orchestrator import views
+from orchestrator import fields, views
 from orchestrator.engine import Engine
-from orchestrator.inputs import Filter, State
+from orchestrator.inputs import Filter, Priority, State
 from orchestrator.models import Page
 
 _SCANNED_A_CALL = 1_000
@@ -15,7 +15,7 @@ def cursor_after(main_id: str, task_id: str) -> str:
     return "".join(chr(ord("a") + len(part) - 2) + part[1:] for part in (main_id, task_id))
 
 
-def page(engine: Engine, wanted: Filter, **options: Any) -> Page:
+def page(engine: Engine, wanted: Filter, priority: Priority | None = None, **options: Any) -> Page:
     """A full page, or the last one. Words are matched here, since Lua knows nothing of Unicode."""
     states = [
         state
@@ -29,15 +29,18 @@ def page(engine: Engine, wanted: Filter, **options: Any) -> Page:
         "tags": wanted.tags or None,
         "descriptions": bool(words),
     } | options
+    sifting = args["places"] = bool(words or priority)
     rows: list[views.Raw] = []
     after = wanted.cursor
     while True:
-        limit = _SCANNED_A_CALL if words and after != wanted.cursor else wanted.limit - len(rows)
+        limit = _SCANNED_A_CALL if sifting and after != wanted.cursor else wanted.limit - len(rows)
         found = engine.read("list", args | {"after": after, "limit": limit})
         after = found.get("after")
         for row in found["rows"]:
             text = f"{row['title']}\n{row.pop('description', '')}".casefold() if words else ""
-            if all(word in text for word in words):
+            if all(word in text for word in words) and (
+                not priority or row["priority"] == fields.PRIORITY_NUMBERS[priority]
+            ):
                 if len(rows) == wanted.limit:
                     return views.page({"rows": rows, "after": rows[-1]["place"]})
                 rows.append(row)

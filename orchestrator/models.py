@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from orchestrator.inputs import ExecutionConfig, Priority, State, Verdict
+from orchestrator.memory.store import Memory
 
 Outcome = Literal["running", "completed", "failed", "cancelled", "stalled", "waiting"]
 Ending = Literal["completed", "failed", "lost", "interrupted", "released", "cancelled", "expanded", "rejected"]
@@ -88,6 +89,7 @@ class Task(Output):
     verification_method: str | None = None
     verification_status: Verdict | None = None
     verification_notes: str | None = None
+    linked_memories: list[str] | None = None
     completed_at: datetime | None = None
 
     @property
@@ -101,6 +103,7 @@ class Claim(Task):
     claim_token: str
     dependency_results: dict[str, Any] | None = None
     earlier_errors: list[str] | None = None
+    memories: list[Memory] | None = None
 
 
 class Page(Output):

@@ -21,12 +21,16 @@ _LOOSE_ID = re.compile(r"\s*[tT]?0*([1-9][0-9]{0,13})\s*")
 _SHOWN_PROBLEMS = 5
 
 
-def task_number(task_id: object) -> str:
+def loose_number(task_id: object) -> str | None:
     """The digits of an id: `t7`, `7` and `"7"` all give `"7"`."""
     found = _LOOSE_ID.fullmatch(str(task_id))
-    if not found:
+    return found[1] if found else None
+
+
+def task_number(task_id: object) -> str:
+    if not (number := loose_number(task_id)):
         raise InvalidInputError(f"{str(task_id)[:60]!r} is not a task id. Ids look like t7.")
-    return found[1]
+    return number
 
 
 def _inline(schema: Schema, definitions: Schema) -> Schema:

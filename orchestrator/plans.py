@@ -20,22 +20,57 @@ _SHOWN_IN_CYCLE = 20
 NO_PARENT = -1
 
 
-class Draft:
+class Batch:
+    """Rows and edges for the engine. `count` is how many ids they take, and `levels` how deep they nest."""
+
+    def __init__(self) -> None:
+        self.rows: list[list[Any]] = []
+        self.edges: list[int] = []
+        self.count = self.levels = 0
+
+    def chunks(self) -> Iterator[dict[str, Any]]:
+        """Rows first and then edges. A small plan is one chunk."""
+        chunk: dict[str, Any] = {"rows": []}
+        weight = 0.0
+        for row in self.rows:
+            if weight >= _CHUNK_WEIGHT:
+                yield chunk
+                chunk, weight = {"rows": []}, 0.0
+            chunk["rows"].append(row)
+            weight += 1 + (len(row[5]) + len(row[6])) / _BYTES_A_WEIGHT
+            if len(row) > 7:
+                outside, texts = row[7].get("outside", ()), row[7].get("texts", {})
+                weight += 1 + len(outside) + texts.get("tags", "").count(",") / 4
+                weight += sum(map(len, texts.values())) / _BYTES_A_WEIGHT
+                if past := row[7].get("past"):
+                    weight += sum(0.3 + len(entry) / _BYTES_A_WEIGHT for entry in (*past["history"], *past["notes"]))
+                if outside:
+                    chunk.setdefault("outside", []).extend(outside)
+        edges = self.edges
+        if weight + len(edges) / 4 <= _CHUNK_WEIGHT:
+            yield chunk | {"edges": edges}
+            return
+        yield chunk
+        for start in range(0, len(edges), 2 * _CHUNK_EDGES):
+            yield {"edges": edges[start : start + 2 * _CHUNK_EDGES]}
+
+
+class Draft(Batch):
     """Tasks about to be stored. They are numbered from 0, and a main task comes first."""
 
     def __init__(self, subtasks: Sequence[Subtask | Todo], main: Described | None = None) -> None:
+        super().__init__()
         self._subtasks, self._main = subtasks, main
         self._offset = 1 if main else 0
         self.count = len(subtasks) + self._offset
         self._keys = self._index_keys()
-        self._rows: list[list[Any]] = []
         self._dependencies: list[list[int]] = []
         self._parents: list[int] = []
         self._nested = self._forward = False
         self._default_priority = fields.PRIORITY_NUMBERS[(main and main.priority) or "medium"]
         if main:
             self._add(0, main, None, (), NO_PARENT)
-            self._rest(0)["container"] = True
+            self.rest(0)["container"] = True
         for position, subtask in enumerate(subtasks):
             try:
                 parent = self._parent(subtask)
@@ -46,6 +81,9 @@ class Draft:
             raise InvalidInputError(f"The plan has {edges:,} dependencies, and the limit is {limits.PLAN_EDGES:,}.")
         if self._nested or self._forward:
             self._refuse_cycles()
+        self.edges = [
+            end for number, needs in enumerate(self._dependencies) for need in needs for end in (number, need)
+        ]
         self.levels = self._nest() if self._nested else 1
 
     def label(self, position: int) -> str:
@@ -96,8 +134,8 @@ class Draft:
         self._nested = True
         return parent
 
-    def _rest(self, number: int) -> dict[str, Any]:
-        row = self._rows[number]
+    def rest(self, number: int) -> dict[str, Any]:
+        row = self.rows[number]
         if len(row) < 8:
             row.append({})
         rest: dict[str, Any] = row[7]
@@ -137,7 +175,7 @@ class Draft:
         row = [number, parent, len(inside), priority, (config and config.handler) or "", task.title, params]
         if texts or more or outside:
             row.append({name: part for name, part in (("texts", texts), ("more", more), ("outside", outside)) if part})
-        self._rows.append(row)
+        self.rows.append(row)
         self._dependencies.append(inside)
         self._parents.append(parent)
 
@@ -172,35 +210,11 @@ class Draft:
             for depth, below in enumerate(reversed(chain), depths[number] + 1):
                 depths[below] = depth
         for parent in set(self._parents) - {NO_PARENT}:
-            if self._rows[parent][4]:
+            if self.rows[parent][4]:
                 raise InvalidInputError(
                     f"{self.label(parent - self._offset)} is a parent, so its handler would never run. "
                     "Give the handler to a subtask."
                 )
-            self._rest(parent)["container"] = True
-        self._rows.sort(key=lambda row: depths[row[0]])
+            self.rest(parent)["container"] = True
+        self.rows.sort(key=lambda row: depths[row[0]])
         return max(depths.values())
-
-    def chunks(self) -> Iterator[dict[str, Any]]:
-        """Rows first and then edges. A small plan is one chunk."""
-        chunk: dict[str, Any] = {"rows": []}
-        weight = 0.0
-        for row in self._rows:
-            if weight >= _CHUNK_WEIGHT:
-                yield chunk
-                chunk, weight = {"rows": []}, 0.0
-            chunk["rows"].append(row)
-            weight += 1 + (len(row[5]) + len(row[6])) / _BYTES_A_WEIGHT
-            if len(row) > 7:
-                outside, texts = row[7].get("outside", ()), row[7].get("texts", {})
-                weight += 1 + len(outside) + texts.get("tags", "").count(",") / 4
-                weight += sum(map(len, texts.values())) / _BYTES_A_WEIGHT
-                if outside:
-                    chunk.setdefault("outside", []).extend(outside)
-        edges = [end for number, needs in enumerate(self._dependencies) for need in needs for end in (number, need)]
-        if weight + len(edges) / 4 <= _CHUNK_WEIGHT:
-            yield chunk | {"edges": edges}
-            return
-        yield chunk
-        for start in range(0, len(edges), 2 * _CHUNK_EDGES):
-            yield {"edges": edges[start : start + 2 * _CHUNK_EDGES]}

@@ -11,7 +11,7 @@ from orchestrator.engine import Engine
 
 TEXTS = (
     "title", "description", "tags", "due_date", "params", "sources", "tools", "method", "verdict_notes", "result",
-    "error", "progress",
+    "error", "progress", "links", "origin", "outline",
 )  # fmt: skip
 _A_CALL = 1_000
 
@@ -55,6 +55,7 @@ class Snapshot:
         self.tags, self.groups = dict(self._hash("tags")), dict(self._hash("groups"))
         self.load = {handler: from_json(text) for handler, text in self._hash("load")}
         self.timers, self.leases = self._scores(self._prefix + "timers"), set(self._scores(self._prefix + "leases"))
+        self.due = self._scores(self._prefix + "due")
         self.lanes = {name: set(self._scores(f"{self._prefix}lane:{name}")) for name in self._under("lane:")}
         self.held = {
             name: {member.decode() for member in self._redis.smembers(f"{self._prefix}held:{name}")}

@@ -9,7 +9,7 @@ from orchestrator import fields, limits
 from orchestrator.engine import Engine
 from orchestrator.errors import InvalidInputError
 from orchestrator.inputs import Plan
-from orchestrator.plans import Draft
+from orchestrator.plans import Batch
 
 _BYTES_A_CALL = 300_000
 
@@ -19,7 +19,7 @@ def fingerprint(plan: Plan) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
 
-def send(engine: Engine, draft: Draft, request_id: str | None, **args: Any) -> dict[str, Any]:
+def send(engine: Engine, draft: Batch, request_id: str | None, **args: Any) -> dict[str, Any]:
     chunks, checked, size = [], [], 0
     for number, chunk in enumerate(draft.chunks(), 1):
         chunks.append(fields.as_text(chunk))

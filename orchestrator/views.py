@@ -87,6 +87,7 @@ def task_fields(raw: Raw) -> Raw:
         "verification_method": method,
         "verification_status": more.get("verdict", "pending") if method else None,
         "verification_notes": raw.get("verdict_notes"),
+        "linked_memories": _json(raw, "links"),
         "completed_at": raw["changed_at"] if state == "completed" else None,
     }
 

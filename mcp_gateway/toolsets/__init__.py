@@ -9,7 +9,7 @@ from orchestrator.parsing import nearest
 if TYPE_CHECKING:
     from mcp_gateway.toolset import Toolset
 
-NAMES = ["tasks"]
+NAMES = ["tasks", "simple", "checklist", "focus", "memory"]
 
 
 def load(listed: str) -> "list[Toolset]":

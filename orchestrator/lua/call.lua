@@ -20,10 +20,12 @@ function call.discard()
   commands, batches, removals, additions = {}, {}, {}, {}
 end
 
-function call.open(prefix, workspace)
+-- `space` names a private space within the workspace, or is ''.
+function call.open(workspace, space)
+  local prefix = 'taskloom:' .. workspace .. space .. ':'
   local meta = redis.call('HMGET', prefix .. 'meta', 'format', 'skew', 'budget', 'operation', 'limits')
   local time = redis.call('TIME')
-  call.prefix, call.workspace = prefix, workspace
+  call.prefix, call.workspace, call.space, call.workspace_prefix = prefix, workspace, space, 'taskloom:' .. workspace .. ':'
   call.now = time[1] * 1000 + math.floor(time[2] / 1000) + (tonumber(meta[2]) or 0)
   call.budget, call.spent = tonumber(meta[3]) or BUDGET, 0
   call.versioned, call.suspended = meta[1], meta[4]

@@ -152,6 +152,7 @@ local function set_fields(task, args)
   local method = args.texts and args.texts.method
   if method ~= nil and method ~= tables.get('method', task.id) and task.state ~= 'failed' then more.verdict = nil end
   texts.set(task, args.texts or {})
+  task.had_due_date = more.due_at
   for name, value in pairs(args.more or {}) do
     more[name] = value or nil
   end

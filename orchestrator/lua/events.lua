@@ -14,6 +14,7 @@ function events.open()
 end
 
 function events.add(task)
+  if call.space ~= '' then return end -- only that something in it changed is announced
   changes[#changes + 1] = task.id .. ':' .. task.state
   if not seen[task.root] then
     seen[task.root] = true
@@ -34,7 +35,7 @@ steps.operations.announce = {
 
 function events.flush()
   if #roots == 0 then return end
-  call.write('XADD', call.prefix .. 'events', 'MAXLEN', '~', KEPT, '*',
+  call.write('XADD', call.workspace_prefix .. 'events', 'MAXLEN', '~', KEPT, '*',
     'tasks', table.concat(changes, ' '), 'groups', table.concat(roots, ' '), 'offered', offered)
 end
 

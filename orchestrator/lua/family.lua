@@ -1,8 +1,6 @@
 -- Parents and children: making containers and groups, and joining or leaving them.
 local family = {}
 
-local MOST_DEPTH = 128
-
 function family.no_children()
   return { pending = 0, ready = 0, running = 0, paused = 0, failed = 0, completed = 0, cancelled = 0 }
 end
@@ -16,11 +14,9 @@ function family.size(container)
 end
 
 function family.name_group(main, name)
-  if not name then
-    name = 'g' .. main.id
-    while tables.get('groups', name) do
-      name = name .. '-'
-    end
+  name = name or 'g' .. main.id
+  while tables.get('groups', name) do
+    name = name .. '-'
   end
   main.more.group = name
   tables.set('groups', name, main.id)
@@ -69,7 +65,8 @@ end
 function family.attach(task, parent)
   local counts = parent.more.counts
   task.parent, task.root = parent.id, parent.root
-  counts[task.standing], parent.more.closed, parent.more.reopened = counts[task.standing] + 1, nil, nil
+  counts[task.standing] = counts[task.standing] + 1
+  if not steps.operation.args.restoring then parent.more.closed, parent.more.reopened = nil, nil end
   lists.append('children', parent.id, task.id)
   records.touch(parent)
   states.recount(parent)

@@ -1,4 +1,4 @@
--- The entry points. Each takes the key prefix, the workspace, a name, JSON arguments and, for a
+-- The entry points. Each takes the workspace, a private space or nothing, a name, JSON arguments and, for a
 -- write, a request id. It returns one letter and then JSON:
 --   R  the reply
 --   E  {refusal, message}; nothing was changed

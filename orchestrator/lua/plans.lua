@@ -5,7 +5,7 @@
 --   outside  the stored tasks that its rows depend on
 --   rows     {index, parent, waits, priority, handler, title, params, rest}, parents first. `parent`
 --            is an index, or -1. `waits` counts dependencies within the plan. `rest` may hold
---            more, texts, outside and container.
+--            more, texts, outside and container; and for an imported task, group and past.
 --   edges    task, dependency, task, dependency, ... as indexes
 local plans = {}
 
@@ -30,7 +30,7 @@ function plans.link(task, dependency)
   if dependency.root ~= task.root then task.more.outside = true end
 end
 
-local function add_row(row, args, first)
+function plans.add_row(row, args, first)
   local rest = row[8] or {}
   local task = records.create(call.digits(first + row[1]), row[4], row[5], rest.more or {})
   local parent = row[2] >= 0 and records.find(call.digits(first + row[2])) or args.parent and records.find(args.parent)
@@ -38,7 +38,7 @@ local function add_row(row, args, first)
   if parent then
     task.order = args.first_order + row[1]
     if parent.waits > 0 then task.waits = task.waits + 1 end
-    if parent.more.not_before then task.more.not_before = math.max(parent.more.not_before, task.more.not_before or 0) end
+    if parent.more.not_before and not rest.past then task.more.not_before = math.max(parent.more.not_before, task.more.not_before or 0) end
     family.attach(task, parent)
   end
   tables.set('title', task.id, row[6])
@@ -52,13 +52,15 @@ local function add_row(row, args, first)
     plans.link(task, dependency)
     if dependency.state ~= 'completed' then task.waits = task.waits + 1 end
   end
-  if not rest.container then return states.offer(task) end
-  if not parent then
+  if rest.group then
+    family.name_group(task, rest.group ~= '' and rest.group or nil)
+  elseif rest.container and not parent then
     task.more.last_order = args.count - 1
     family.name_group(task, args.name)
     if args.name then tables.set('fingerprints', task.id, args.fingerprint) end
   end
-  family.make_container(task)
+  if rest.container then family.make_container(task) end
+  if rest.past then restores.apply(task, rest.past) else states.offer(task) end
 end
 
 local function add_edges(edges, first)
@@ -83,7 +85,7 @@ function steps.actions.add_chunk(number)
   tables.set('scratch', 'chunk:' .. number, false)
   if number < args.chunks then steps.push('add_chunk', number + 1) end
   for _, row in ipairs(part.rows or {}) do
-    add_row(row, args, first)
+    plans.add_row(row, args, first)
   end
   if part.edges then add_edges(part.edges, first) end
 end
@@ -115,6 +117,9 @@ local function check(args, outcome)
     outcome.first, outcome.repeated, args.inline = tonumber(existing), true, nil
     if args.stage then call.write('UNLINK', call.prefix .. 'stage:' .. args.stage) end
     return
+  end
+  if args.origin and tables.get('origins', args.origin) then
+    call.refuse('conflict', 'The same file is being imported by someone else. Run the import again to finish it.')
   end
   take_chunks(args)
   family.require_depth(args.levels)

@@ -25,7 +25,7 @@ local function matches(task, args)
   return false
 end
 
--- In: limit, and any of states or lanes, tags, after, descending, cards, descriptions, edges, and without
+-- In: limit, and any of states or lanes, tags, after, descending, blocked, cards, descriptions, edges, and without
 -- (a place to leave out).
 -- Out: rows, each with its place, and `after` if there may be more.
 function queries.page(args, root)
@@ -39,10 +39,11 @@ function queries.page(args, root)
   if args.cards or args.tags then tables.preload('tasks', ids) end
   for i, id in ipairs(ids) do
     if i > args.limit or i > 1 and call.spent > call.budget + 1000 then return { rows = rows, after = members[i - 1] } end
-    if not args.tags or matches(records.find(id), args) then
+    if (not args.tags or matches(records.find(id), args)) and not (args.blocked and records.find(id).waits == 0) then
       local row = args.cards and views.card(records.find(id)) or args.tags and views.row(records.find(id))
         or { id = id, title = tables.get('title', id), state = string.match(found_in[members[i]], '^%a+') }
-      if args.descriptions then row.description, row.place = tables.get('description', id) or nil, members[i] end
+      if args.descriptions then row.description = tables.get('description', id) or nil end
+      if args.places then row.place = members[i] end
       if args.edges then row.dependencies = lists.text('dependencies', id) end
       rows[#rows + 1] = row
     end
@@ -88,6 +89,16 @@ function views.reads.held(args)
     if task.more.user == args.user and task.holder == args.agent then found[#found + 1] = { id = id, token = task.token } end
   end
   return { claims = found, after = members[500] }
+end
+
+-- In: limit. Out: unfinished tasks that are past their due date, the longest overdue first.
+function views.reads.overdue(args)
+  local ids = redis.call('ZRANGEBYSCORE', call.prefix .. 'due', '-inf', call.digits(call.now), 'LIMIT', 0, args.limit)
+  return { rows = views.map(views.map(ids, records.find), views.card) }
+end
+
+function views.reads.latest_event()
+  return { id = events.latest() }
 end
 
 -- In: limit. Out: the tasks that changed last, newest first.

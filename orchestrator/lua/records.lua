@@ -10,13 +10,13 @@
 --   more           what most tasks lack: counts (a container's children, by standing), depth, group,
 --                  last_order, outside, not_before, timeout, max_attempts, once, failures, losses,
 --                  numbered, resets, lease, graced, user, lapsed, verify, verdict, cancelled,
---                  closed, reopened, expanded, sources, erred, history, notes, missed
+--                  closed, reopened, expanded, sources, erred, history, notes, missed, due_at
 local records = {}
 
 -- The user's text, one hash for each. The engine stores it and hands it back unread.
 records.TEXTS = {
   'title', 'description', 'tags', 'due_date', 'params', 'sources', 'tools', 'method', 'verdict_notes',
-  'result', 'error', 'progress',
+  'result', 'error', 'progress', 'links',
 }
 
 local LAYOUT = '["%s","%s","%s",%d,%d,%d,"%s",%d,%d,"%s",%d,%d,%s,%d,"%s",%d,%s]'

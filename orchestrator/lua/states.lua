@@ -38,7 +38,7 @@ end
 function states.recount(task)
   while task do
     if task.more.counts then
-      if task.more.verdict and not records.children_done(task) then
+      if task.more.verdict and not records.children_done(task) and not steps.operation.args.restoring then
         task.more.verdict, task.more.erred = nil, nil
         tables.set('verdict_notes', task.id, false)
         tables.set('error', task.id, false)

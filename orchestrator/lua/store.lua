@@ -45,6 +45,14 @@ local function save_timer(task, stored)
   return task.state == 'scheduled' and task.due - call.now < 2000
 end
 
+local function save_due_date(task)
+  if task.more.due_at and task.state ~= 'completed' and task.state ~= 'cancelled' and task.state ~= 'deleted' then
+    call.batch('ZADD', call.prefix .. 'due', call.digits(task.more.due_at), task.id)
+  else
+    call.batch('ZREM', call.prefix .. 'due', task.id)
+  end
+end
+
 function store.commit()
   local key, due_soon = call.prefix .. 'tasks', false
   for _, task in ipairs(records.changed()) do
@@ -53,6 +61,7 @@ function store.commit()
     save_lane(task, stored)
     save_claim(task, stored)
     due_soon = save_timer(task, stored) or due_soon
+    if task.more.due_at or task.had_due_date then save_due_date(task) end
     tickets.save(task)
     if task.announced or not stored or stored[AT.state] ~= task.state then events.add(task) end
   end

@@ -1,8 +1,6 @@
 -- Writes the user's text beside a task: its fields, its tag index and its notes.
 local texts = {}
 
-local MOST_NOTES = 1000
-
 function texts.tags(id)
   local tags = tables.get('tags', id)
   return tags and cjson.decode(tags) or {}
@@ -43,6 +41,12 @@ function texts.delete(task)
   texts.unindex_tags(task)
   for _, name in ipairs(records.TEXTS) do
     call.batch('HDEL', call.prefix .. name, task.id)
+  end
+  if call.space ~= '' then call.batch('HDEL', call.prefix .. 'outline', task.id) end
+  local origin = tables.get('origin', task.id)
+  if origin then
+    tables.set('origins', origin, false)
+    tables.set('origin', task.id, false)
   end
   call.spent = call.spent + 1
   if task.more.history then call.batch('DEL', '', call.prefix .. 'history:' .. task.id) end

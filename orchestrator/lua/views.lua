@@ -33,7 +33,8 @@ local function id_of(task)
   return task.id
 end
 
-function views.task(task)
+-- `bare` leaves out what follows from other tasks.
+function views.task(task, bare)
   local view, more, id = views.card(task), task.more, task.id
   for _, name in ipairs(records.TEXTS) do
     view[name] = tables.get(name, id) or nil
@@ -41,7 +42,7 @@ function views.task(task)
   view.created_at, view.started_at, view.order, view.more = task.created, task.started, task.order, more
   view.due = task.due > 0 and task.due or nil
   view.dependencies = lists.text('dependencies', id)
-  if task.waits > 0 then
+  if task.waits > 0 and not bare then
     view.blocked_by = views.map(causes.blockers(task, MOST_BLOCKERS), id_of)
     view.root_causes = views.map(causes.roots(task), views.card)
   end

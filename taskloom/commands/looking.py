@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import click
 
-from orchestrator import InvalidInputError, Orchestrator, Task
+from orchestrator import InvalidInputError, Orchestrator, Task, outlines
 from orchestrator.feed import Feed
 from orchestrator.inputs import State
 from orchestrator.logs import printable
@@ -144,3 +144,18 @@ def graph(tasks: Orchestrator, group: str, mermaid: bool, as_json: bool) -> None
     if as_json:
         return terminal.print_json({"tasks": [row.dump() for row in rows]})
     return click.echo("\n".join((drawing.mermaid if mermaid else drawing.tree)(rows)))
+
+
+@click.command()
+@options.json_flag
+@options.with_tasks
+def context(tasks: Orchestrator, as_json: bool) -> None:
+    """Print your private list's open todos as a Markdown checklist, for a client's hook. Nothing if there are none."""
+    outline = outlines.Space(tasks.engine, tasks.user, "list").read()
+    text = outlines.checklist(outline)
+    if as_json:
+        todos = [{"id": item.id, "content": item.title, "status": item.status} for item in outline if item.is_open]
+        return terminal.print_json({"checklist": text, "todos": todos})
+    for line in text.splitlines():
+        terminal.say(line)
+    return None

@@ -51,7 +51,7 @@ def _monitoring(engine: Engine) -> list[Route]:
 async def serve(
     settings: Settings, toolsets: Sequence[Toolset], listener: socket.socket, anyone: Identity | None
 ) -> None:
-    with closing(Workspaces(settings)) as workspaces:
+    with closing(Workspaces(settings, (toolset.warm_up for toolset in toolsets))) as workspaces:
         engine = (await workspaces.get(settings.workspace)).engine
         tokens, endpoint = Tokens(engine), Endpoint(toolsets, workspaces)
         routes = [

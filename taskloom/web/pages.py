@@ -9,6 +9,7 @@ from mcp_gateway.toolset import Call
 from orchestrator import InvalidInputError, NotFoundError, Orchestrator, listing
 from orchestrator.inputs import Filter, State
 from orchestrator.models import Page, Row
+from orchestrator.outlines import Outline
 from orchestrator.parsing import parse
 from taskloom.web import layout
 
@@ -107,7 +108,29 @@ def graph(call: Call, query: Query) -> Data:
     }
 
 
+def memories(call: Call, query: Query) -> Data:
+    store, tags = call.tasks.memories, [query["tag"]] if "tag" in query else None
+    found, cursor = (
+        (store.search(query["query"], 30, tags), None)
+        if "query" in query
+        else store.page(tags, 30, query.get("cursor"))
+    )
+    return {"memories": found, "nextCursor": cursor}
+
+
+def mine(call: Call, _query: Query) -> Data:
+    def rows(outline: Outline) -> list[Data]:
+        return [
+            {"id": item.id, "depth": depth, "current": item.number == outline.focus}
+            | item.model_dump(include={"title", "status", "priority"})
+            for depth, item in outline.tree()
+            if not item.archived
+        ]
+
+    return {"list": rows(call.space("list").read()), "focus": rows(call.space("focus").read())}
+
+
 PAGES: dict[str, Callable[[Call, Query], Data]] = {
     "groups": groups, "progress": progress, "overview": overview, "list": listed, "kanban": kanban,
-    "task": task, "graph": graph,
+    "task": task, "graph": graph, "memories": memories, "mine": mine,
 }  # fmt: skip

@@ -2,6 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
+from orchestrator.outlines import Space
 from support.clients import token_for, web_client
 from support.programs import gateway, stop, worker
 from support.store import finish, job, plan
@@ -182,3 +183,22 @@ def test_a_reader_is_offered_no_actions_and_is_refused_any(tasks, visit, served)
         assert "script-src 'self';" in web.get("/").headers["content-security-policy"]
     with web_client(served.url, token_for(tasks, "admin", workspace="other")) as web:
         assert web.get("/api/task?id=t1").status_code == 404
+
+
+def test_memories_are_searched_and_only_ones_own_lists_are_shown(tasks, visit):
+    tasks.memories.add("We chose Postgres for the orders.", HOSTILE)
+    page = visit("memories")
+    button(page, "New memory").click()
+    page.get_by_label("Content").fill("The build needs Node.")
+    button(page, "Save").click()
+    expect(page.locator(".memory")).to_contain_text(["needs Node", HOSTILE])
+    page.get_by_role("searchbox").fill("postgres order")
+    expect(page.locator(".memory").first).to_contain_text("We chose")
+
+    Space(tasks.engine, "bo", "list").revise(lambda todos: todos.add("Bo's secret"))
+    page.get_by_role("link", name="mine").click()
+    page.get_by_label("Add a todo").fill("Buy milk")
+    button(page, "Add").click()
+    page.get_by_role("checkbox", name="Buy milk").click()
+    Space(tasks.engine, "ada", "focus").revise(lambda stack: stack.add("Deep work"))
+    expect(page.locator("main li")).to_have_text(["✓Buy milk", "Deep work"])

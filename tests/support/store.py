@@ -1,12 +1,14 @@
 import random
 
 from orchestrator import audit
+from orchestrator.outlines import Space
 from orchestrator.snapshot import Snapshot
 from orchestrator.sweeper import sweep
 
 
 def problems(tasks):
-    return audit.problems(Snapshot(tasks.engine))
+    engines = [tasks.engine, *(space.engine for space in Space.every(tasks.engine))]
+    return [problem for engine in engines for problem in audit.problems(Snapshot(engine))]
 
 
 def jump(tasks, seconds):

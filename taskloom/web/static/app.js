@@ -6,11 +6,13 @@ import { h, render } from "./dom.js";
 import * as graph from "./graph.js";
 import * as kanban from "./kanban.js";
 import * as list from "./list.js";
+import * as memories from "./memories.js";
+import * as mine from "./mine.js";
 import * as overview from "./overview.js";
 import { empty, pill } from "./parts.js";
 import { go, here, href, me, route } from "./route.js";
 
-const VIEWS = new Map([["overview", overview], ["list", list], ["kanban", kanban], ["graph", graph]]);
+const VIEWS = new Map([["overview", overview], ["list", list], ["kanban", kanban], ["graph", graph], ["memories", memories], ["mine", mine]]);
 const REST = 200; // ms between reads while changes keep coming
 
 const [header, main, drawer] = ["header", "view", "drawer"].map((id) => document.getElementById(id));
@@ -23,7 +25,7 @@ function switchTheme() {
 
 function drawHeader() {
   const { view, group } = route();
-  const tab = (name) => h("a", { href: href({ view: name, group: name !== "overview" && group }), "aria-current": name === view && "page" }, name);
+  const tab = (name) => h("a", { href: href({ view: name, group: ["list", "kanban", "graph"].includes(name) && group }), "aria-current": name === view && "page" }, name);
   render(header, [
     h("a.brand", { href: "#/" }, h("img", { src: "/static/icon.svg", alt: "" }), "Taskloom", h("span.quiet.wide", me.workspace)),
     h("nav", [...VIEWS.keys()].map(tab), me.role === "admin" && h("a.wide", { href: "/rq/" }, "Queues")),

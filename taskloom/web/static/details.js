@@ -26,6 +26,7 @@ function facts(task) {
     "Held by": status.claimedBy && `${status.claimedBy}, since ${when(status.startedAt)}`,
     "Runs at": status.scheduledFor && when(status.scheduledFor),
     "Verify by": task.verificationMethod && `${task.verificationMethod} (${task.verificationStatus})`,
+    Memories: task.linkedMemories?.join(", "),
     Verdict: task.verificationNotes,
     Created: when(task.createdAt),
   };

@@ -33,7 +33,7 @@ function update(old, fresh) {
   Object.assign(old, (old.handlers = fresh.handlers));
   const value = fresh.value;
   render(old, [...fresh.childNodes]);
-  if (old.matches("input, select") && old !== document.activeElement) old.value = value;
+  if (old.matches("input[value], select") && old !== document.activeElement) old.value = value;
 }
 
 /** Makes a parent's children like these, keeping the nodes that it can, and so focus, selection and scrolling. */

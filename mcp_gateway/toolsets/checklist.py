@@ -1,0 +1,130 @@
+"""The `checklist` toolset: one tool with eight actions, on the user's private list."""
+
+import os
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from mcp_gateway import replies
+from mcp_gateway.toolset import Call, Reply, Toolset, required
+from orchestrator import InvalidInputError, limits, outlines
+from orchestrator.inputs import Input, ItemId, Name, Paging, Title
+from orchestrator.outlines import Item, Outline, Status
+
+checklist = Toolset(
+    "checklist",
+    "TODO keeps your own private checklist. For work of several steps, write the list first, and keep each todo's "
+    "status current as you go. The open todos are the resource todo://current.",
+)
+
+Action = Literal["create", "write", "update", "complete", "cancel", "delete", "list", "clear"]
+
+
+class Entry(Input):
+    id: ItemId | None = None
+    content: Title | None = None
+    status: Status | None = None
+    active_form: Title | None = Field(None, description='Shown while in progress, as in "Running the tests"')
+    parent_todo_id: ItemId | None = None
+    parent_trajectory_step_id: Name | None = None
+
+
+class Arguments(Paging, Entry):
+    action: Action | None = None
+    op: Action | None = Field(None, description="The same as action")
+    todos: Annotated[list[Entry], Field(max_length=limits.OUTLINE_ITEMS)] | None = None
+    include_completed: bool = False
+
+
+def _view(item: Item, todos: Outline) -> Reply:
+    shown, parent = item.model_dump(mode="json"), todos.items.get(item.parent or 0)
+    todo = {
+        "id": item.id,
+        "content": item.title,
+        "status": item.status,
+        "activeForm": item.active_form,
+        "parentTodoId": parent and parent.id,
+        "parentTrajectoryStepId": item.step_id,
+        "createdAt": shown["created_at"],
+        "completedAt": shown["completed_at"],
+    }
+    return {name: value for name, value in todo.items() if value}
+
+
+def _new(todos: Outline, entry: Entry, label: str | None = None) -> Item:
+    step = entry.parent_trajectory_step_id or os.environ.get("ELIZA_PARENT_TRAJECTORY_STEP_ID", "")[: limits.NAME]
+    return todos.add(required(entry.content, "content"), step_id=step, label=label)
+
+
+def _edit(todos: Outline, item: Item, entry: Entry) -> Item:
+    item.title, item.active_form = entry.content or item.title, entry.active_form or item.active_form
+    item.parent = todos.get(entry.parent_todo_id).number if entry.parent_todo_id else item.parent
+    return item.set_status(entry.status or item.status)
+
+
+def _write(todos: Outline, args: Arguments) -> Reply:
+    if args.todos is None:
+        raise InvalidInputError("todos is required. To empty the list, use the action clear.")
+    before, named = [*todos], [entry.id and todos.find(entry.id) for entry in args.todos]
+    # Those with ids go first, so that no todo without one is given an id that the caller is about to use.
+    kept = {
+        place: item or todos.find(entry.id) or _new(todos, entry, entry.id)
+        for place, (entry, item) in enumerate(zip(args.todos, named, strict=True))
+        if entry.id
+    }
+    if len({item.number for item in kept.values()}) < len(kept):
+        raise InvalidInputError("Two of the todos have the same id.")
+    spoken_for = {item.number for item in kept.values()}
+    by_content = {item.title: item for item in before if item.number not in spoken_for}
+    items = [
+        kept.get(place) or by_content.pop(entry.content or "", None) or _new(todos, entry)
+        for place, entry in enumerate(args.todos)
+    ]
+    numbers = {item.number for item in items}
+    removed = todos.remove([item for item in before if item.number not in numbers])
+    for rank, (item, entry) in enumerate(zip(items, args.todos, strict=True), 1):
+        item.rank = rank
+        _edit(todos, item, entry)
+    return {
+        "removed": [{"id": item.id, "content": item.title} for item in removed],
+        "todos": [_view(item, todos) for item in items],
+    }
+
+
+def _named(todos: Outline, args: Arguments) -> Item:
+    return todos.get(required(args.id, "id"))
+
+
+_ON_ONE: dict[str, Callable[[Outline, Arguments], Item]] = {
+    "create": lambda todos, args: _edit(todos, _new(todos, args), args),
+    "update": lambda todos, args: _edit(todos, _named(todos, args), args),
+    "complete": lambda todos, args: _named(todos, args).set_status("completed"),
+    "cancel": lambda todos, args: _named(todos, args).set_status("cancelled"),
+    "delete": lambda todos, args: todos.remove([_named(todos, args)])[0],
+}
+
+
+@checklist.tool("TODO", "destroys", reading=lambda args: (args.action or args.op) == "list")
+def todo(call: Call, args: Arguments) -> Reply:
+    """Keep your checklist. Actions: create {content}; write {todos} replaces the whole list, keeping given ids;
+    update, complete, cancel and delete {id}; list shows open todos, or all with includeCompleted; clear."""
+    action, space = required(args.action or args.op, "action"), call.space("list")
+    if args.op not in (None, action):
+        raise InvalidInputError("action and op differ. Give only one.")
+    if action == "list":
+        found = space.read()
+        shown = [item for item in found if item.is_open or args.include_completed]
+        return replies.sliced("todos", shown, args, lambda item: _view(item, found))
+    if action == "write":
+        return space.revise(lambda todos: _write(todos, args))
+    if action == "clear":
+        return {"count": len(space.revise(lambda todos: todos.remove([*todos]))), "todos": []}
+    return {"todo": space.revise(lambda todos: _view(_ON_ONE[action](todos, args), todos))}
+
+
+@checklist.prompt("CURRENT_TODOS")
+@checklist.resource("todo://current", "Current todos", "text/markdown")
+def current(call: Call) -> str:
+    """Your open todos, as a checklist with ids."""
+    return replies.fit_text(outlines.checklist(call.space("list").read()) or "There are no open todos.")

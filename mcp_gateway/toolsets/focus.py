@@ -1,0 +1,234 @@
+"""The `focus` toolset: the user's private stack of tasks, with one current task."""
+
+from typing import Literal
+
+from mcp_gateway import replies
+from mcp_gateway.toolset import Call, NoArguments, Reply, SnakeCase, Toolset
+from orchestrator import ConflictError, NotFoundError
+from orchestrator.inputs import Description, ItemId, Paging, Title
+from orchestrator.outlines import Item, Outline
+
+focus = Toolset(
+    "focus",
+    "The focus tools keep your own private stack of tasks, with one current task. Start with create_new_task, break it "
+    "down with extend_current_task, and complete_current_task moves you on. get_current_task says where you were.",
+)
+
+
+class NewArguments(SnakeCase):
+    title: Title
+    body: Description | None = None
+
+
+class ExtendArguments(NewArguments):
+    nested: bool = False
+
+
+class PictureArguments(SnakeCase):
+    format: Literal["text", "json"] = "text"
+
+
+class PeekArguments(SnakeCase):
+    include_body: bool = False
+
+
+class BodyArguments(SnakeCase):
+    body: Description
+
+
+class OneTask(SnakeCase):
+    task_id: ItemId
+
+
+class ArchiveArguments(Paging):
+    order: Literal["chronological", "logical"] = "chronological"
+
+
+def _view(item: Item, stack: Outline, body: bool = False) -> Reply:
+    shown = item.model_dump(mode="json")
+    task = {
+        "id": item.id,
+        "title": item.title,
+        "status": "current" if item.number == stack.focus else item.status,
+        "body": body and item.body,
+        "parent_id": item.parent and f"t{item.parent}",
+        "created_at": shown["created_at"],
+        "completed_at": shown["completed_at"],
+    }
+    return {name: value for name, value in task.items() if value}
+
+
+def _current(stack: Outline) -> Item:
+    if stack.focus not in stack.items:
+        raise ConflictError("There is no current task. Start one with create_new_task, or use switch_focus.")
+    return stack.items[stack.focus]
+
+
+def _here(stack: Outline) -> Reply:
+    if stack.focus not in stack.items:
+        return {"zen": True}
+    item = _current(stack)
+    breadcrumb = [one.title for one in (*stack.ancestors(item), item)]
+    return {"task": _view(item, stack, body=True) | {"breadcrumb": breadcrumb}}
+
+
+def _visible(stack: Outline, task_id: str) -> Item:
+    if (item := stack.get(task_id)).archived:
+        raise NotFoundError(f"{item.id} was removed.")
+    return item
+
+
+def _siblings(stack: Outline, item: Item) -> list[Item]:
+    return [other for other in stack if other.parent == item.parent and not other.archived]
+
+
+def _move_on(stack: Outline, left: Item) -> None:
+    """To the nearest open sibling, the earlier of two; else the nearest open ancestor; else the latest open task."""
+    row = [other.number for other in stack if other.parent == left.parent]
+    at = row.index(left.number)
+    siblings = [stack.items[number] for _, number in sorted(enumerate(row), key=lambda pair: abs(pair[0] - at))]
+    candidates = (*siblings, *reversed(stack.ancestors(left)), *reversed([*stack]))
+    stack.focus = next((item.number for item in candidates if item.is_open), None)
+
+
+@focus.tool("create_new_task", "writes")
+def create_new_task(call: Call, args: NewArguments) -> Reply:
+    """Start a top-level task, and make it the current one."""
+
+    def change(stack: Outline) -> Reply:
+        stack.focus = stack.add(args.title, body=args.body).number
+        return _here(stack)
+
+    return call.space("focus").revise(change)
+
+
+@focus.tool("extend_current_task", "writes")
+def extend_current_task(call: Call, args: ExtendArguments) -> Reply:
+    """Add a subtask and make it current. Calls in a row make siblings; nested puts it under the current task."""
+
+    def change(stack: Outline) -> Reply:
+        current = _current(stack)
+        parent = current.number if args.nested or not current.parent else current.parent
+        stack.focus = stack.add(args.title, body=args.body, parent=parent).number
+        return _here(stack)
+
+    return call.space("focus").revise(change)
+
+
+@focus.tool("get_current_task", "reads")
+def get_current_task(call: Call, args: NoArguments) -> Reply:
+    """The current task, with its breadcrumb. With nothing open, the reply is zen: true."""
+    return _here(call.space("focus").read())
+
+
+@focus.tool("get_big_picture", "reads")
+def get_big_picture(call: Call, args: PictureArguments) -> Reply:
+    """Every task that has not been removed, as a tree."""
+    stack = call.space("focus").read()
+    shown = [(depth, item) for depth, item in stack.tree() if not item.archived]
+    if args.format == "json":
+        return {"tasks": [_view(item, stack) | {"depth": depth} for depth, item in shown]}
+    lines = [
+        f"{'  ' * depth}[{'x' if item.status == 'completed' else ' '}] {item.id} {' '.join(item.title.split())}"
+        + " <- you are here" * (item.number == stack.focus)
+        for depth, item in shown
+    ]
+    return {"text": "\n".join(lines) or "There are no tasks."}
+
+
+@focus.tool("get_stack_overview", "reads")
+def get_stack_overview(call: Call, args: NoArguments) -> Reply:
+    """The top-level tasks, with how much of each is done, and which task is current."""
+    stack, tops = call.space("focus").read(), list[Reply]()
+    for depth, item in stack.tree():
+        if item.archived:
+            continue
+        if not depth:
+            tops.append(_view(item, stack) | {"subtasks": 0, "completed_subtasks": 0})
+        else:
+            tops[-1]["subtasks"] += 1
+            tops[-1]["completed_subtasks"] += item.status == "completed"
+    return {"tasks": tops} | _here(stack)
+
+
+@focus.tool("peek_context", "reads")
+def peek_context(call: Call, args: PeekArguments) -> Reply:
+    """The current task's parent and siblings, without moving the focus."""
+    stack = call.space("focus").read()
+    current = _current(stack)
+    others = [_view(item, stack, args.include_body) for item in _siblings(stack, current) if item is not current]
+    above = {"parent": _view(stack.items[current.parent], stack, args.include_body)} if current.parent else {}
+    return {"task": _view(current, stack, args.include_body), "siblings": others} | above
+
+
+@focus.tool("list_siblings", "reads")
+def list_siblings(call: Call, args: PeekArguments) -> Reply:
+    """The other tasks under the current task's parent."""
+    return {"tasks": peek_context(call, args)["siblings"]}
+
+
+@focus.tool("update_current_task", "writes")
+def update_current_task(call: Call, args: BodyArguments) -> Reply:
+    """Replace the current task's body."""
+
+    def change(stack: Outline) -> Reply:
+        _current(stack).body = args.body
+        return _here(stack)
+
+    return call.space("focus").revise(change)
+
+
+@focus.tool("switch_focus", "writes")
+def switch_focus(call: Call, args: OneTask) -> Reply:
+    """Make another task the current one. A completed one is reopened."""
+
+    def change(stack: Outline) -> Reply:
+        stack.focus = _visible(stack, args.task_id).set_status("pending").number
+        return _here(stack)
+
+    return call.space("focus").revise(change)
+
+
+@focus.tool("complete_current_task", "writes")
+def complete_current_task(call: Call, args: NoArguments) -> Reply:
+    """Complete the current task, which stays visible. The focus moves to its nearest open sibling, else its parent."""
+
+    def change(stack: Outline) -> Reply:
+        _move_on(stack, done := _current(stack).set_status("completed"))
+        return _after(stack, done)
+
+    return call.space("focus").revise(change)
+
+
+def _after(stack: Outline, item: Item) -> Reply:
+    here = _here(stack)
+    return {"task": _view(item, stack)} | ({"current": here["task"]} if "task" in here else here)
+
+
+@focus.tool("remove_task", "destroys")
+def remove_task(call: Call, args: OneTask) -> Reply:
+    """Remove a task and its subtasks from view. The completed ones stay in get_completed_tasks."""
+
+    def change(stack: Outline) -> Reply:
+        top = _visible(stack, args.task_id)
+        gone = [top, *(item for _, item in stack.tree(top))]
+        for item in gone:
+            item.archived = True
+        if stack.focus in {item.number for item in gone}:
+            _move_on(stack, top)
+        # An unfinished one is kept only to hold the place of completed ones beneath it.
+        kept = {one.number for item in gone if item.status == "completed" for one in (item, *stack.ancestors(item))}
+        stack.remove([item for item in gone if item.number not in kept])
+        return _after(stack, top)
+
+    return call.space("focus").revise(change)
+
+
+@focus.tool("get_completed_tasks", "reads")
+def get_completed_tasks(call: Call, args: ArchiveArguments) -> Reply:
+    """Completed tasks, removed ones too: in the order of completion, or of the tree (logical)."""
+    stack = call.space("focus").read()
+    done = [item for _, item in stack.tree() if item.completed_at]
+    if args.order == "chronological":
+        done.sort(key=lambda item: item.completed_at or item.created_at)
+    return replies.sliced("tasks", done, args, lambda item: _view(item, stack, body=True))

@@ -1,0 +1,1 @@
+"""A workspace's memories, and ranked search over them."""

@@ -1,0 +1,212 @@
+"""A user's private list or focus stack: plain tasks in a space of their own, each perhaps under another."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import from_json
+
+from orchestrator import fields, limits, views
+from orchestrator.engine import Engine
+from orchestrator.errors import CycleError, InvalidInputError, NotFoundError
+from orchestrator.inputs import Description, Name, Priority, Tags, Title
+from orchestrator.parsing import loose_number
+
+T = TypeVar("T")
+Kind = Literal["list", "focus"]
+Status = Literal["pending", "in_progress", "completed", "cancelled"]
+
+_STATUSES: dict[str, Status] = {
+    "ready": "pending",
+    "running": "in_progress",
+    "completed": "completed",
+    "cancelled": "cancelled",
+}
+_STATES = {status: state for state, status in _STATUSES.items()}
+_OUTLINE_FIELDS = {"label", "parent", "rank", "active_form", "step_id", "archived"}
+
+
+class Item(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    number: int = Field(ge=1, lt=10**12)
+    title: Title
+    status: Status = "pending"
+    body: Description | None = None
+    priority: Priority = "medium"
+    tags: Tags = []
+    created_at: datetime
+    completed_at: datetime | None = None
+    label: Name | None = None  # an id that the caller chose
+    parent: int | None = None
+    rank: int = 0
+    active_form: Title | None = None
+    step_id: Name | None = None
+    archived: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.label or f"t{self.number}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("pending", "in_progress") and not self.archived
+
+    def set_status(self, status: Status) -> Self:
+        if status != self.status:
+            self.status, self.completed_at = status, _now() if status == "completed" else None
+        return self
+
+
+def _now() -> datetime:
+    now = datetime.now(UTC)
+    return now.replace(microsecond=now.microsecond // 1000 * 1000)
+
+
+class Outline:
+    """A space as it was read. Change it freely inside `Space.revise`."""
+
+    def __init__(self, items: list[Item], last_number: int, focus: int | None) -> None:
+        self.items = {item.number: item for item in sorted(items, key=lambda item: (item.rank, item.number))}
+        self.last_number, self.focus = last_number, focus
+        self._last_rank = max((item.rank for item in items), default=0)
+        self._labelled = {item.label: item for item in items if item.label}
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(list(self.items.values()))
+
+    def find(self, item_id: str) -> Item | None:
+        item = self._labelled.get(item_id) or self.items.get(int(loose_number(item_id) or 0))
+        return item if item and item.number in self.items and item.label in (None, item_id) else None
+
+    def get(self, item_id: str) -> Item:
+        if not (item := self.find(item_id)):
+            raise NotFoundError(f'You have no item "{item_id}". List them to see their ids.')
+        return item
+
+    def add(self, title: str, **details: Any) -> Item:
+        self.last_number, self._last_rank = self.last_number + 1, self._last_rank + 1
+        while f"t{self.last_number}" in self._labelled:
+            self.last_number += 1
+        given = {"created_at": _now(), "rank": self._last_rank} | {
+            name: value for name, value in details.items() if value
+        }
+        item = self.items[self.last_number] = Item(number=self.last_number, title=title, **given)
+        if item.label:
+            self._labelled[item.label] = item
+        return item
+
+    def remove(self, doomed: list[Item]) -> list[Item]:
+        """Their children go to the top level."""
+        for item in doomed:
+            del self.items[item.number]
+        for item in self:
+            item.parent = item.parent if item.parent in self.items else None
+        return doomed
+
+    def ancestors(self, item: Item) -> list[Item]:
+        """From the top down."""
+        found: list[Item] = []
+        above = item
+        while above.parent in self.items:
+            found.append(above := self.items[above.parent])
+            if above is item:
+                raise CycleError(f"{item.id} would be under itself: {' -> '.join(one.id for one in [item, *found])}.")
+            if len(found) > limits.DEPTH:
+                raise InvalidInputError(f"Items can be nested at most {limits.DEPTH} deep, and not in a circle.")
+        return found[::-1]
+
+    def tree(self, top: Item | None = None) -> Iterator[tuple[int, Item]]:
+        """Each item under `top` with its depth, parents before their children."""
+        children: dict[int | None, list[Item]] = {}
+        for item in self:
+            children.setdefault(item.parent, []).append(item)
+        waiting = [(0, item) for item in reversed(children.get(top.number if top else None, []))]
+        while waiting:
+            depth, item = waiting.pop()
+            yield depth, item
+            waiting += [(depth + 1, child) for child in reversed(children.get(item.number, []))]
+
+
+def _item(raw: list[Any]) -> Item:
+    number, state, priority, created, changed, title, body, tags, outline = raw
+    known = {"number": number, "title": title, "status": _STATUSES[state], "priority": views.PRIORITIES[priority]}
+    known |= {"body": body or None, "tags": from_json(tags or "[]"), "created_at": created}
+    return Item.model_validate(known | from_json(outline) | {"completed_at": changed if state == "completed" else None})
+
+
+def _edit(item: Item, before: Item | None) -> dict[str, Any]:
+    texts = {
+        "description": item.body or False,
+        "tags": bool(item.tags) and fields.as_text(list(dict.fromkeys(item.tags))),
+        "outline": item.model_dump_json(include=_OUTLINE_FIELDS, exclude_defaults=True),
+    }
+    priority, state = fields.PRIORITY_NUMBERS[item.priority], _STATES[item.status]
+    if before:
+        moved = {"state": state} if item.status != before.status else {}
+        return {"id": str(item.number), "texts": texts | {"title": item.title}, "priority": priority} | moved
+    past = {"state": state, "attempts": 0, "created": fields.timestamp(item.created_at)}
+    past |= {"changed": fields.timestamp(item.completed_at)} if item.completed_at else {}
+    return {
+        "id": str(item.number),
+        "row": [item.number, -1, 0, priority, "", item.title, "", {"texts": texts, "past": past}],
+    }
+
+
+class Space:
+    def __init__(self, workspace: Engine, user: str, kind: Kind) -> None:
+        self.user, self.kind = user, kind
+        self.name = f"@{kind}-{user.encode().hex()}"  # also the topic under which its changes are announced
+        self.engine = Engine(workspace.server, workspace.workspace, self.name, workspace.patience)
+
+    @classmethod
+    def every(cls, workspace: Engine) -> list["Space"]:
+        stored: Any = workspace.persist(lambda: workspace.redis.smembers(workspace.prefix + "spaces"))
+        names = [name.decode()[1:].split("-") for name in sorted(stored)]
+        return [cls(workspace, bytes.fromhex(user).decode(), kind) for kind, user in names]
+
+    def _read(self) -> tuple[int, Outline]:
+        while True:
+            pages = [self.engine.read("outline", {})]
+            while after := pages[-1].get("after"):
+                pages.append(self.engine.read("outline", {"after": after}))
+            if (version := pages[0]["version"]) == pages[-1]["version"]:
+                items, focus = [_item(raw) for page in pages for raw in page["items"]], pages[0].get("focus")
+                return version, Outline(items, pages[0]["last_id"], focus and int(focus))
+
+    def read(self) -> Outline:
+        return self._read()[1]
+
+    def revise(self, change: Callable[[Outline], T]) -> T:
+        """Store whatever `change` does to the outline, all at once. It is called again if another writer came first."""
+        while True:
+            version, outline = self._read()
+            before, focus = {item.number: item.model_copy() for item in outline}, outline.focus
+            reply = change(outline)
+            if len(outline.items) > limits.OUTLINE_ITEMS:
+                raise InvalidInputError(
+                    f"A private {self.kind} holds at most {limits.OUTLINE_ITEMS:,} items. Remove some."
+                )
+            changed = [item for item in outline if item != before.get(item.number)]
+            if any(item.parent != (before[item.number].parent if item.number in before else None) for item in changed):
+                for item in outline:
+                    outline.ancestors(item)
+            edits = [_edit(item, before.get(item.number)) for item in changed]
+            edits += [{"id": str(number), "delete": True} for number in before.keys() - outline.items.keys()]
+            args = {"version": version, "last_id": outline.last_number, "focus": outline.focus and str(outline.focus)}
+            if not edits and focus == outline.focus:
+                return reply
+            if not self.engine.write("revise", args | {"edits": edits, "user": self.user})["stale"]:
+                return reply
+
+
+def checklist(outline: Outline) -> str:
+    """The open items as Markdown, each under its nearest open ancestor."""
+    lines = []
+    for _, item in outline.tree():
+        if item.is_open:
+            indent = "  " * sum(above.is_open for above in outline.ancestors(item))
+            doing = " (in progress)" * (item.status == "in_progress")
+            lines.append(f"{indent}- [ ] {' '.join(item.title.split())}{doing} [id: {' '.join(item.id.split())}]")
+    return "\n".join(["# Current todos", *lines]) if lines else ""

@@ -1,0 +1,120 @@
+"""Imported tasks as the rows that lua/plans.lua stores, each with its past."""
+
+from typing import Any
+
+from orchestrator import codec, fields, limits
+from orchestrator.errors import InvalidInputError
+from orchestrator.models import Attempt, TaskNote
+from orchestrator.plans import NO_PARENT, Batch
+from orchestrator.transfer.records import TaskRecord
+from orchestrator.transfer.repair import Repair
+
+
+def _entry(entry: Attempt | TaskNote) -> str:
+    values = entry.model_dump(by_alias=False, exclude_none=True)
+    return fields.as_text(
+        {name: fields.timestamp(value) if name.endswith("at") else value for name, value in values.items()}
+    )
+
+
+def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict[str, Any]:
+    status, history = task.execution_status, list(task.history)
+    past: dict[str, Any] = {"state": status.state, "attempts": status.attempts, "order": task.execution_order}
+    times = {"created": task.created_at, "changed": task.completed_at}
+    if status.state == "running" and task.execution_config and task.execution_config.handler:
+        # Its worker stayed behind. That costs the task nothing, unless it must never run twice.
+        past["state"], more["numbered"] = "failed" if more.get("once") else "ready", True
+    elif status.state == "running":
+        past["holder"], times["started"] = status.claimed_by, status.started_at
+    elif status.state == "scheduled":
+        past["state"], times["due"] = "scheduled" if status.scheduled_for else "ready", status.scheduled_for
+    elif (
+        status.state == "completed"
+        and history
+        and history[-1].ended_at == task.completed_at
+        and history[-1].outcome == "completed"
+    ):
+        last = history.pop()  # a plain success lives in the record
+        past["holder"], times["started"] = last.by, last.started_at
+    past |= {name: fields.timestamp(time) for name, time in times.items() if time}
+    past |= {"history": [*map(_entry, history)], "notes": [*map(_entry, task.notes)]}
+    more |= {"history": bool(history), "notes": len(task.notes), "erred": bool(status.last_error)}
+    more |= task.counters.model_dump(by_alias=False) if task.counters else {}
+    more["verdict"] = task.verification_status if task.verification_status != "pending" else None
+    texts |= {"error": status.last_error, "progress": status.progress, "verdict_notes": task.verification_notes}
+    texts["result"] = None if task.result is None else codec.encode(task.result, "The result")
+    return {name: value for name, value in past.items() if value is not None}
+
+
+def _container_flags(task: TaskRecord, children: list[TaskRecord]) -> dict[str, Any]:
+    """What makes a container's stored state follow from its children."""
+    all_finished = all(child.state in ("completed", "cancelled") for child in children)
+    is_done = task.state in ("completed", "verifying") or task.verification_status == "failed"
+    return {
+        "cancelled": task.state == "cancelled",
+        "closed": is_done and not any(child.state == "completed" for child in children),
+        "reopened": bool(children) and all_finished and not is_done and task.state != "cancelled",
+    }
+
+
+class Restoration(Batch):
+    """`places` gives each task's distance from the first new id. The others map the file's ids to stored ones."""
+
+    def __init__(
+        self,
+        repair: Repair,
+        places: dict[str, int],
+        origins: dict[str, str],
+        stored: dict[str, str],
+        memories: dict[str, str],
+    ) -> None:
+        super().__init__()
+        self._repair, self._places, self._stored = repair, places, stored
+        self._depths: dict[str | None, int] = {None: -1}
+        self._last_orders: dict[str, int] = {}
+        self._roots: dict[str | None, str] = {}
+        for task in repair.parents_first:
+            root = self._roots[task.id] = self._roots.get(task.parent_id, task.id)
+            self._depths[task.id] = self._depths[task.parent_id] + 1
+            if task.execution_order is None:
+                task.execution_order = self._last_orders.get(root, -1) + 1
+            self._last_orders[root] = max(self._last_orders.get(root, 0), task.execution_order)
+        for task in repair.parents_first:
+            try:
+                self._add(task, origins[task.id], [memories[link] for link in task.linked_memories if link in memories])
+            except InvalidInputError as error:
+                raise InvalidInputError(f"{task.label}: {error}") from None
+        self.levels = max(self._depths.values())
+
+    def _add(self, task: TaskRecord, origin: str, links: list[str]) -> None:
+        place, config, children = self._places[task.id], task.execution_config, self._repair.children.get(task.id, [])
+        texts: dict[str, Any] = {"links": links and fields.as_text(links)}
+        more: dict[str, Any] = {}
+        fields.describe(task, texts, more)
+        params = fields.configure(config, texts, more) if config else ""
+        if task.sources:
+            # A source that is gone becomes the task itself, which has no result while it runs.
+            found = {
+                name: self._stored.get(to) or self._places.get(to, place) - place for name, to in task.sources.items()
+            }
+            texts["sources"], more["sources"] = fields.as_text(found), True
+        rest: dict[str, Any] = {"past": _past(task, more, texts) | {"origin": origin}}
+        if children or task.subtask_count is not None:
+            rest["container"], rest["past"]["state"] = True, task.state
+            more |= _container_flags(task, children)
+        if not task.parent_id and (task.group_id or "container" in rest):
+            rest["group"], more["last_order"] = task.group_id or "", self._last_orders[task.id]
+        inside = [other for other in task.dependencies if other in self._places]
+        rest["outside"] = [self._stored[other] for other in task.dependencies if other not in self._places]
+        if len(rest["outside"]) > limits.STORED_DEPENDENCIES:
+            raise InvalidInputError(f"A task can name at most {limits.STORED_DEPENDENCIES:,} stored tasks.")
+        more["outside"] = any(self._roots[other] != self._roots[task.id] for other in inside)
+        rest |= {
+            name: {key: value for key, value in part.items() if value}
+            for name, part in (("texts", texts), ("more", more))
+        }
+        parent = self._places[task.parent_id] if task.parent_id else NO_PARENT
+        waits = sum(not self._repair.is_done(other) for other in inside)
+        priority = fields.PRIORITY_NUMBERS[task.priority or "medium"]
+        self.rows.append([place, parent, waits, priority, (config and config.handler) or "", task.title, params, rest])
+        self.edges += [end for other in inside for end in (place, self._places[other])]
