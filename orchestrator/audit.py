@@ -1,37 +1,37 @@
-"""Checks the store's invariants from its raw keys, independently of the engine that wrote them."""
+"""Checks the store's invariants from its raw keys, independently of the engine that wrote them.
+
+The truth is each task's record and its list of dependencies. All else is derived, and so can be mended.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 from rq.defaults import RQ_KEY_PREFIX
 
+from orchestrator.listing import cursor_after
 from orchestrator.snapshot import TEXTS, Record, Snapshot
 from orchestrator.views import PRIORITIES
 
-_STARTED = ("running", "verifying", "completed", "failed")
-_OTHER_KEYS = {
+Command = tuple[Any, ...]
+
+_STANDINGS = ("pending", "ready", "running", "paused", "failed", "completed", "cancelled")
+_IDS_A_PAGE = 128
+_KEYS = {
     "meta", "tasks", "dependencies", "dependents", "children", "groups", "fingerprints", "timers", "events", "load",
     "queues", "handlers", "figures", "sessions", "leases", "due", "origins", "spaces", "memories", "memory_content",
     "memory_summary", "memory_order", "memory_log", "memory_vectors", "memory_origin", *TEXTS,
 }  # fmt: skip
-_EXPIRING = ("request:", "stage:", "starts:", "subscriptions:")
+_KEY_STARTS = ("lane:", "held:", "history:", "notes:", "memory_tag:", "request:", "stage:", "starts:", "subscriptions:")
 
 
-def _differences(what: str, expected: dict[Any, Any], found: dict[Any, Any]) -> Iterator[str]:
-    for key in expected.keys() | found.keys():
-        want, got = expected.get(key), found.get(key)
-        if isinstance(want or got, set):
-            want, got = want or set(), got or set()
-            if want != got:
-                yield f"{what} {key} lacks {sorted(want - got)[:5]} and should not hold {sorted(got - want)[:5]}"
-        elif (want or None) != (got or None):
-            yield f"{what} {key} is {got}, not {want}"
+class Problem(NamedTuple):
+    """`commands` mend what is derived. The engine must then look at `task` again. With neither, it can't be mended."""
 
-
-def _member(task: Record) -> str:
-    return "".join(chr(96 + len(number)) + number for number in (task.root, task.id))
+    text: str
+    commands: tuple[Command, ...] = ()
+    task: str | None = None
 
 
 def _lane(task: Record) -> str:
@@ -54,16 +54,12 @@ def _standing(task: Record) -> str:
             return "running" if task.attempts else "ready"
         return "running" if task.state == "verifying" else task.state
     counts, more = task.more["counts"], task.more
-    if more.get("cancelled") or (
-        0 < counts["cancelled"] == sum(counts.values()) and not more.keys() & {"closed", "reopened"}
-    ):
+    all_cancelled = 0 < counts["cancelled"] == sum(counts.values()) and not more.keys() & {"closed", "reopened"}
+    if more.get("cancelled") or all_cancelled:
         return "cancelled"
     if _children_done(task):
-        return (
-            {"verified": "completed", "failed": "failed"}.get(more.get("verdict", ""), "running")
-            if more.get("verify")
-            else "completed"
-        )
+        judged = {"verified": "completed", "failed": "failed"}.get(more.get("verdict", ""), "running")
+        return judged if more.get("verify") else "completed"
     started = task.attempts or any(counts[name] for name in ("running", "paused", "failed", "completed"))
     if counts["ready"] or counts["running"]:
         return "running" if started else "ready"
@@ -77,94 +73,178 @@ def _container_state(task: Record) -> str:
     return {"ready": "pending", "paused": "pending" if task.waits else "running"}.get(standing, standing)
 
 
-def _graph(store: Snapshot) -> Iterator[str]:
-    tasks = store.tasks
-    dependents, children = defaultdict(list), defaultdict(list)
-    for task in tasks.values():
-        needs = store.dependencies.get(task.id, [])
-        parent = tasks.get(task.parent)
-        if (task.parent and not (parent and parent.is_container)) or not all(need in tasks for need in needs):
-            yield f"t{task.id} has a parent or a dependency that does not exist"
-            continue
-        for need in needs:
-            dependents[need].append(task.id)
-        children[task.parent].append(task.id)
-        waits = sum(tasks[need].state != "completed" for need in needs) + bool(parent and parent.waits)
-        if task.waits != waits:
-            yield f"t{task.id} counts {task.waits} blockers and has {waits}"
-        if task.root != (parent.root if parent else task.id):
-            yield f"t{task.id} is indexed under the wrong main task"
-        if not task.more.get("outside") and any(tasks[need].root != task.root for need in needs):
-            yield f"t{task.id} depends on another group and is not marked so"
-        if not task.is_container and task.state != "cancelled" and (task.state == "pending") != (waits > 0):
-            yield f"t{task.id} is {task.state} with {waits} blockers"
-    children.pop("", None)
-    for what, expected, found in (
-        ("dependents of", dependents, store.dependents),
-        ("children of", children, store.children),
-    ):
-        yield from _differences(
-            what, *({key: sorted(ids) for key, ids in lists.items()} for lists in (expected, found))
+class Audit:
+    def __init__(self, store: Snapshot) -> None:
+        self._store, self._tasks = store, dict(store.tasks)
+        self._children: dict[str, list[str]] = defaultdict(list)
+        for task in sorted(self._tasks.values(), key=lambda task: (task.order, int(task.id))):
+            self._children[task.parent].append(task.id)
+        self._parents_first = self._children.pop("", [])
+        for number in self._parents_first:
+            self._parents_first += self._children.get(number, ())
+
+    def problems(self) -> list[Problem]:
+        """Every invariant that does not hold: of counts, blockers, indexes, tickets and leaked keys."""
+        return [*self._edges(), *self._records(), *self._indexes(), *self._tickets(), *self._leaks()]
+
+    def _key(self, name: str) -> str:
+        return self._store.prefix + name
+
+    def _rewrite_list(self, name: str, number: str, ids: list[str]) -> tuple[Command, ...]:
+        stale = [field for field in self._store.list_fields[name] if field.partition(":")[0] == number]
+        *full, last = [ids[start : start + _IDS_A_PAGE] for start in range(0, len(ids), _IDS_A_PAGE)] or [[]]
+        pages = {f"{number}:{page}": " " + " ".join(part) for page, part in enumerate(full, 1)}
+        pages |= {number: " ".join([str(len(full)), *last])} if ids else {}
+        return (
+            *(("HDEL", self._key(name), field) for field in stale),
+            *(("HSET", self._key(name), *page) for page in pages.items()),
         )
-    for task in tasks.values():
-        if task.is_container:
-            counted = Counter(_standing(tasks[child]) for child in children.get(task.id, ()))
-            yield from _differences(f"t{task.id}'s count of", counted, task.more["counts"])
-            if task.state != _container_state(task):
-                yield f"t{task.id} is {task.state}, and its children make it {_container_state(task)}"
 
+    def _edges(self) -> Iterator[Problem]:
+        store, dependents = self._store, defaultdict(list)
+        for number, needs in store.dependencies.items():
+            kept = [need for need in needs if need in self._tasks and number in self._tasks]
+            for need in kept:
+                dependents[need].append(number)
+            if kept != needs:
+                yield Problem(
+                    f"t{number} or one of its dependencies does not exist",
+                    self._rewrite_list("dependencies", number, kept),
+                )
+        for name, expected, found in (
+            ("dependents", dependents, store.dependents),
+            ("children", self._children, store.children),
+        ):
+            for number in expected.keys() | found.keys():
+                if sorted(expected.get(number, ())) != sorted(found.get(number, ())):
+                    yield Problem(
+                        f"the {name} of t{number} are wrongly listed",
+                        self._rewrite_list(name, number, expected.get(number, [])),
+                    )
+        for number in self._tasks.keys() - set(self._parents_first):
+            yield Problem(f"t{number} is under a task that does not exist")
 
-def _indexes(store: Snapshot) -> Iterator[str]:
-    lanes, held = defaultdict(set), defaultdict(set)
-    for task in store.tasks.values():
-        for lane in (_lane(task), *(f"tag:{tag}" for tag in from_json(store.tags.get(task.id, "[]")))):
-            lanes[lane].add(_member(task))
-        if "group" in task.more:
-            lanes["groups"].add(_member(task))
-        if task.ticket in ("started", "stock"):
-            held[task.token.partition(".")[0]].add(task.id)
-        leased = task.state == "running" and task.token and not task.handler
-        if bool(task.due) != bool(leased or task.state == "scheduled"):
-            yield f"t{task.id} is {task.state} and {'has a' if task.due else 'has no'} timer"
-    yield from _differences("lane", lanes, store.lanes)
-    yield from _differences("tasks held by", held, store.held)
-    yield from (f"session {session} holds tasks and has no lease" for session in held.keys() - store.leases)
-    yield from _differences("timer of", {task.id: task.due for task in store.tasks.values()}, store.timers)
-    unfinished = (task for task in store.tasks.values() if task.state not in ("completed", "cancelled"))
-    yield from _differences("due date of", {task.id: task.more.get("due_at") for task in unfinished}, store.due)
-    groups = {task.more["group"]: task.id for task in store.tasks.values() if "group" in task.more}
-    yield from _differences("group", groups, store.groups)
+    def _correct(self, task: Record, text: str, **fields: Any) -> Problem:
+        task = self._tasks[task.id] = self._tasks[task.id]._replace(**fields)
+        return Problem(f"t{task.id} {text}", (("HSET", self._key("tasks"), task.id, to_json(task[1:])),), task.id)
 
+    def _records(self) -> Iterator[Problem]:
+        tasks = self._tasks
+        for number in self._parents_first:
+            task, parent = tasks[number], tasks.get(tasks[number].parent)
+            needs = [tasks[need] for need in self._store.dependencies.get(number, ()) if need in tasks]
+            waits = sum(need.state != "completed" for need in needs) + bool(parent and parent.waits)
+            if task.waits != waits:
+                yield self._correct(task, f"counts {task.waits} blockers and has {waits}", waits=waits)
+            if task.root != (root := parent.root if parent else number):
+                yield self._correct(task, "is indexed under the wrong main task", root=root)
+            if not task.more.get("outside") and any(need.root != root for need in needs):
+                yield self._correct(
+                    task, "depends on another group and is not marked so", more=task.more | {"outside": True}
+                )
+            if parent and not parent.is_container:
+                yield Problem(f"t{number} is under a task that is not a container")
+            if not task.is_container and task.state != "cancelled" and (task.state == "pending") != (waits > 0):
+                movable = task.state in ("pending", "ready", "scheduled")
+                yield Problem(f"t{number} is {task.state} with {waits} blockers", task=number if movable else None)
+        for number in reversed(self._parents_first):
+            if tasks[number].is_container:
+                counted = dict.fromkeys(_STANDINGS, 0) | Counter(
+                    _standing(tasks[child]) for child in self._children.get(number, ())
+                )
+                if counted != tasks[number].more["counts"]:
+                    yield self._correct(
+                        tasks[number], "miscounts its children", more=tasks[number].more | {"counts": counted}
+                    )
+                if tasks[number].state != (state := _container_state(tasks[number])):
+                    yield Problem(f"t{number} is {tasks[number].state}, and its children make it {state}", task=number)
 
-def _tickets(store: Snapshot) -> Iterator[str]:
-    loads: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
-    live = set()
-    for task in store.tasks.values():
-        job, queue = f"{store.workspace}-t{task.id}-{task.serial}", f"{task.handler}.{PRIORITIES[task.priority]}"
-        works = task.handler and not task.is_container
-        if (task.ticket == "queued") != bool(works and task.state == "ready"):
-            yield f"t{task.id} is {task.state} and its ticket is {task.ticket or 'absent'}"
-        if task.ticket:
-            live.add(job)
-        if task.ticket in ("queued", "started", "stock"):
-            loads[task.handler][task.priority - 1 if task.ticket == "queued" else 3] += 1
-        listed = {"queued": f"queue:{queue}", "started": f"wip:{queue}"}.get(task.ticket)
-        if listed and (job not in store.jobs or job not in store.listed_jobs[listed]):
-            yield f"t{task.id}'s ticket is missing from {RQ_KEY_PREFIX}:{listed}"
-    yield from _differences("load of", loads, store.load)
-    registered = {job for name, jobs in store.listed_jobs.items() if not name.startswith("queue:") for job in jobs}
-    yield from (f"ticket {job} belongs to nothing" for job in store.jobs - live - registered)
+    def _compare(
+        self,
+        name: str,
+        expected: Mapping[str, Any],
+        found: Mapping[str, Any],
+        remove: str,
+        put: Callable[[str, Any], Command],
+    ) -> Iterator[Problem]:
+        """`put` gives the command that stores a member, less its key."""
+        if wrong := sorted(
+            member for member in expected.keys() | found.keys() if expected.get(member) != found.get(member)
+        ):
+            changes = (put(member, expected[member]) if member in expected else (remove, member) for member in wrong)
+            commands = tuple((command, self._key(name), *arguments) for command, *arguments in changes)
+            yield Problem(f"{name} is wrong about {', '.join(wrong[:5])}{' and more' * (len(wrong) > 5)}", commands)
 
+    def _indexes(self) -> Iterator[Problem]:
+        store = self._store
+        scored: dict[str, dict[str, int]] = defaultdict(dict)
+        held: dict[str, dict[str, int]] = defaultdict(dict)
+        for task in self._tasks.values():
+            lanes = [_lane(task), *(f"tag:{tag}" for tag in from_json(store.tags.get(task.id, "[]")))]
+            for lane in lanes + ["groups"] * ("group" in task.more):
+                scored[f"lane:{lane}"][cursor_after(f"t{task.root}", f"t{task.id}")] = 0
+            if task.due:
+                scored["timers"][task.id] = task.due
+            if "due_at" in task.more and task.state not in ("completed", "cancelled"):
+                scored["due"][task.id] = task.more["due_at"]
+            if task.ticket in ("started", "stock"):
+                held[task.token.partition(".")[0]][task.id] = 0
+            leased = task.state == "running" and task.token and not task.handler
+            if bool(task.due) != bool(leased or task.state == "scheduled"):
+                yield Problem(f"t{task.id} is {task.state} and {'has a' if task.due else 'has no'} timer")
+        for name in scored.keys() | store.scored.keys():
+            yield from self._compare(
+                name, scored[name], store.scored.get(name, {}), "ZREM", lambda member, score: ("ZADD", score, member)
+            )
+        for session in held.keys() | store.held.keys():
+            found = dict.fromkeys(store.held.get(session, ()), 0)
+            yield from self._compare(
+                f"held:{session}", held[session], found, "SREM", lambda member, _: ("SADD", member)
+            )
+            if held[session] and session not in store.leases:
+                yield Problem(
+                    f"session {session} holds tasks and has no lease", (("ZADD", self._key("leases"), 0, session),)
+                )
+        groups = {task.more["group"]: task.id for task in self._tasks.values() if "group" in task.more}
+        yield from self._compare("groups", groups, store.groups, "HDEL", lambda name, number: ("HSET", name, number))
+        if store.last_id < (highest := max(map(int, self._tasks), default=0)):
+            yield Problem("an id could be given out twice", (("HSET", self._key("meta"), "last_id", highest),))
 
-def _leaks(store: Snapshot) -> Iterator[str]:
-    for name, owners in store.owners.items():
-        yield from (f"{name} is kept for t{number}, which is gone" for number in owners - store.tasks.keys())
-    yield from (f"t{number} has no title" for number in store.tasks.keys() - store.owners["title"])
-    for key in store.keys - _OTHER_KEYS:
-        if not key.startswith(("lane:", "held:", "history:", "notes:", "memory_tag:", *_EXPIRING)):
-            yield f"the key {key} belongs to nothing"
+    def _tickets(self) -> Iterator[Problem]:
+        store, live = self._store, set()
+        loads: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+        for task in self._tasks.values():
+            job, queue = f"{store.workspace}-t{task.id}-{task.serial}", f"{task.handler}.{PRIORITIES[task.priority]}"
+            if (task.ticket == "queued") != bool(task.handler and not task.is_container and task.state == "ready"):
+                yield Problem(f"t{task.id} is {task.state} and its ticket is {task.ticket or 'absent'}", task=task.id)
+            if task.ticket:
+                live.add(job)
+            if task.ticket in ("queued", "started", "stock"):
+                loads[task.handler][task.priority - 1 if task.ticket == "queued" else 3] += 1
+            listed = {"queued": f"queue:{queue}", "started": f"wip:{queue}"}.get(task.ticket)
+            if listed and (job not in store.jobs or job not in store.listed_jobs[listed]):
+                yield Problem(f"t{task.id}'s ticket is missing from {RQ_KEY_PREFIX}:{listed}", task=task.id)
+        yield from self._compare(
+            "load", loads, store.load, "HDEL", lambda handler, load: ("HSET", handler, to_json(load))
+        )
+        registered = {job for name, jobs in store.listed_jobs.items() if not name.startswith("queue:") for job in jobs}
+        for job in store.jobs - live - registered:
+            yield Problem(f"ticket {job} belongs to nothing", (("DEL", f"{RQ_KEY_PREFIX}:job:{job}"),))
 
-
-def problems(store: Snapshot) -> list[str]:
-    """Every invariant that does not hold: of counts, blockers, indexes, tickets and leaked keys."""
-    return [*_graph(store), *_indexes(store), *_tickets(store), *_leaks(store)]
+    def _leaks(self) -> Iterator[Problem]:
+        store = self._store
+        for name, owners in store.owners.items():
+            for number in owners - self._tasks.keys():
+                command = (
+                    ("DEL", self._key(f"{name}:{number}"))
+                    if name in ("history", "notes")
+                    else ("HDEL", self._key(name), number)
+                )
+                yield Problem(f"{name} is kept for t{number}, which is gone", (command,))
+        for number in self._tasks.keys() - store.owners["title"]:
+            yield Problem(f"t{number} has no title", (("HSET", self._key("title"), number, "(title lost)"),))
+        for key in store.keys - _KEYS:
+            if not key.startswith(_KEY_STARTS):  # if it is not ours, it is not ours to delete
+                yield Problem(
+                    f"the key {self._key(key)} belongs to nothing", (("UNLINK", self._key(key)),) * (key == "scratch")
+                )

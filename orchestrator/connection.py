@@ -1,6 +1,7 @@
 """Connects to Redis by URL, or to the embedded server, and checks that the server is fit to hold tasks."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -129,6 +130,31 @@ class Server:
                 f"{where} would evict tasks when it is full: its maxmemory-policy is {info['maxmemory_policy']}. "
                 "Set that to noeviction."
             )
+
+    def warnings(self) -> list[str]:
+        """What is unwise about the server, though not enough to refuse it."""
+        info = self.info()
+        if not info:
+            return ["This user may not run INFO, so Redis's persistence and eviction can't be checked."]
+        found = {
+            "Redis has appendonly off, so a crash or restart can lose tasks. Turn it on.": not info.get("aof_enabled"),
+            "Redis can't write to its disk.": "err"
+            in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")),
+            "Redis has used over 90% of its maxmemory.": 0
+            < 0.9 * info.get("maxmemory", 0)
+            < info.get("used_memory", 0),
+        }
+        return [warning for warning, applies in found.items() if applies]
+
+    def require_room(self) -> None:
+        if self._data_dir:
+            embedded.require_room(self._data_dir)
+
+    def compact(self) -> None:
+        """Give the space of deleted tasks back to the disk. An external server's operator decides that."""
+        if self._data_dir:
+            with suppress(redis.RedisError):
+                self.redis.bgrewriteaof()
 
     def unavailable(self, cause: Exception) -> UnavailableError:
         advice = "" if self._data_dir else " Check that it is running and that TASKLOOM_REDIS_URL is right."

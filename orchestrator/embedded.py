@@ -19,6 +19,10 @@ from orchestrator.errors import StoreError
 
 _LONGEST_SOCKET_PATH = 100
 _START_SECONDS = 300  # a large store takes a while to load
+# Redis exits when it can't write. So new work stops well before the disk is full, and a file holds
+# some room for deleting, in case another program fills the rest.
+_LEAST_ROOM = 32 * 1_048_576
+_BALLAST_BYTES = 8 * 1_048_576
 _SETTINGS = {
     "port": "0",
     "unixsocketperm": "700",
@@ -94,7 +98,31 @@ def binary() -> str:
         raise StoreError(f"There is no embedded server for this system. {_ADVICE}") from None
 
 
+def _room(data_dir: Path) -> int:
+    try:
+        return shutil.disk_usage(data_dir).free
+    except OSError as error:
+        raise StoreError(f"Can't keep data in {data_dir}: {error.strerror}.") from None
+
+
+def require_room(data_dir: Path) -> None:
+    if (room := _room(data_dir)) < _LEAST_ROOM:
+        raise StoreError(
+            f"The disk that holds {data_dir} has {room / 1_048_576:.0f} MB left, so nothing was stored. "
+            "Free some space, or delete or prune tasks."
+        )
+
+
+def _trim_ballast(home: Path) -> None:
+    ballast = home / "ballast"
+    if _room(home) < _BALLAST_BYTES:
+        ballast.unlink(missing_ok=True)
+    elif _room(home) > 2 * _LEAST_ROOM and not ballast.exists():
+        ballast.write_bytes(os.urandom(_BALLAST_BYTES))
+
+
 def _start(home: Path, lock: IO[bytes]) -> "subprocess.Popen[bytes]":
+    _trim_ballast(home)
     settings = _SETTINGS | {"dir": str(home), "unixsocket": str(_socket_path(home))}
     command = [binary(), *(part for name, value in settings.items() for part in (f"--{name}", value))]
     with (home / "log").open("wb") as log:

@@ -17,9 +17,9 @@ T = TypeVar("T")
 
 PATIENCE = 15.0  # seconds for which a call is repeated while Redis is away
 # These finish or remove work, so they go on when Redis is out of memory.
-_UPKEEP = {"advance", "delete", "forget", "exchange", "enlist", "renew", "retire", "sweep"}
+_UPKEEP = {"advance", "announce", "delete", "enlist", "exchange", "forget", "mend", "prune", "renew", "retire", "sweep"}
 # Repeating one of these is harmless without a request id.
-_REPEATABLE = (_UPKEEP - {"delete", "forget"}) | {"stage", "progress", "announce", "embed"}
+_REPEATABLE = (_UPKEEP - {"delete", "forget", "prune"}) | {"stage", "progress", "embed"}
 _AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
 
 
@@ -51,6 +51,8 @@ class Engine:
     def write(self, name: str, args: dict[str, Any], request_id: str | None = None) -> Any:
         if request_id is not None and not 0 < len(request_id) <= limits.NAME:
             raise InvalidInputError(f"A request id has 1 to {limits.NAME} characters.")
+        if name not in _UPKEEP:
+            self.server.require_room()
         request = () if name in _REPEATABLE else (request_id or secrets.token_hex(12),)
         return self._call("upkeep" if name in _UPKEEP else "write", name, args, *request)
 

@@ -15,7 +15,7 @@ MODULES = (
     "call", "tables", "lists", "lanes", "records", "steps", "rq", "tickets", "events", "states", "family", "causes",
     "attempts", "store", "cycles", "texts", "views", "restores", "plans", "deletes", "resets", "timers", "claims",
     "moves", "edits", "crew", "dispatch", "exchange", "sweep", "queries", "status", "metrics", "outlines", "memories",
-    "transfers", "main",
+    "transfers", "upkeep", "main",
 )  # fmt: skip
 LUA_DIRECTORY = Path(__file__).with_name("lua")
 TICKET_FUNCTION = "workers.stock.run_ticket"

@@ -48,25 +48,26 @@ class Snapshot:
 
     def __init__(self, engine: Engine) -> None:
         self._redis = cast(Any, engine.redis)
-        self._prefix, self.workspace = engine.prefix, engine.workspace
-        self.keys = set(self._names(self._prefix))
+        self.prefix, self.workspace = engine.prefix, engine.workspace
+        self.keys = set(self._names(self.prefix))
         self.tasks = {number: Record(number, *from_json(text)) for number, text in self._hash("tasks")}
+        self.list_fields: dict[str, list[str]] = {}
         self.dependencies, self.dependents, self.children = map(self._lists, ("dependencies", "dependents", "children"))
+        self.last_id = int(self._redis.hget(self.prefix + "meta", "last_id") or 0)
         self.tags, self.groups = dict(self._hash("tags")), dict(self._hash("groups"))
         self.load = {handler: from_json(text) for handler, text in self._hash("load")}
-        self.timers, self.leases = self._scores(self._prefix + "timers"), set(self._scores(self._prefix + "leases"))
-        self.due = self._scores(self._prefix + "due")
-        self.lanes = {name: set(self._scores(f"{self._prefix}lane:{name}")) for name in self._under("lane:")}
+        self.leases = set(self._scores(self.prefix + "leases"))
+        sorted_sets = [key for key in self.keys if key.startswith("lane:") or key in ("timers", "due")]
+        self.scored = {name: self._scores(self.prefix + name) for name in sorted_sets}
         self.held = {
-            name: {member.decode() for member in self._redis.smembers(f"{self._prefix}held:{name}")}
+            name: {member.decode() for member in self._redis.smembers(f"{self.prefix}held:{name}")}
             for name in self._under("held:")
         }
         self.owners = {name: {number for number, _ in self._hash(name)} for name in (*TEXTS, "fingerprints")}
         self.owners |= {name: set(self._under(f"{name}:")) for name in ("history", "notes")}
-        self.owners["dependencies"] = set(self.dependencies)
         self.jobs: set[str] = set()
         self.listed_jobs: dict[str, set[str]] = defaultdict(set)
-        if self._prefix == f"taskloom:{self.workspace}:":
+        if self.prefix == f"taskloom:{self.workspace}:":
             self._read_tickets()
 
     def _names(self, prefix: str) -> Iterator[str]:
@@ -76,7 +77,7 @@ class Snapshot:
         return [key.removeprefix(start) for key in self.keys if key.startswith(start)]
 
     def _hash(self, name: str) -> Iterator[tuple[str, str]]:
-        found = self._redis.hscan_iter(self._prefix + name, count=_A_CALL) if name in self.keys else ()
+        found = self._redis.hscan_iter(self.prefix + name, count=_A_CALL) if name in self.keys else ()
         return ((field.decode(), value.decode()) for field, value in found)
 
     def _scores(self, key: str) -> dict[str, int]:
@@ -84,6 +85,7 @@ class Snapshot:
 
     def _lists(self, name: str) -> dict[str, list[str]]:
         pages, lists = dict(self._hash(name)), {}
+        self.list_fields[name] = list(pages)
         for number in [field for field in pages if ":" not in field]:
             full, *last = pages.pop(number).split()
             lists[number] = [

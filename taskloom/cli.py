@@ -21,7 +21,7 @@ def main() -> None:
 for command in (
     *(init.init, run.run, services.worker, services.mcp, services.server, serving.serve, serving.token),
     *(looking.status, looking.list_tasks, looking.show, looking.graph, looking.context),
-    *(upkeep.import_data, upkeep.export),
+    *(upkeep.import_data, upkeep.export, upkeep.prune, upkeep.doctor),
     *(changing.submit, changing.add, changing.done, changing.retry, changing.cancel, changing.verify, changing.delete),
 ):
     main.add_command(command)

@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import closing, suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
+import redis
 
-from orchestrator import InvalidInputError, Orchestrator, TaskloomError, logs
+from orchestrator import InvalidInputError, Orchestrator, TaskloomError, UnavailableError, logs
+from orchestrator.connection import Server
 from orchestrator.settings import Settings
 
 Command = Callable[..., Any]
@@ -76,7 +79,11 @@ def load_settings(context: click.Context) -> Settings:
 
 
 def start_logging(settings: Settings, verbose: bool) -> None:
+    """The log starts with whatever is unwise about the server."""
     logs.configure(settings.log_format, logging.DEBUG if verbose else logging.INFO)
+    with suppress(UnavailableError, redis.RedisError), closing(Server.open(settings)) as server:
+        for warning in server.warnings():
+            logging.getLogger("taskloom").warning(warning)
 
 
 def reporting_errors(function: Command) -> Command:

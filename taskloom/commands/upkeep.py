@@ -1,6 +1,7 @@
 """Commands that look after a whole workspace."""
 
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import click
 
 from orchestrator import InvalidInputError, Orchestrator
+from orchestrator.connection import redact
 from taskloom import terminal
 from taskloom.commands import options
 
@@ -60,3 +62,63 @@ def export(tasks: Orchestrator, file: Path | None) -> None:
         sys.stdout.buffer.writelines(data)
     if tasks.engine.latest_event() != before:
         terminal.warn("The workspace changed while it was read, so the export is not of one moment.")
+
+
+def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip().lower())):
+        raise click.BadParameter("Give a number and s, m, h, d or w, such as 30d.")
+    return float(found[1]) * {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}[found[2]]
+
+
+@click.command()
+@click.option("--older-than", required=True, metavar="AGE", callback=_seconds, help="Such as 30d, 12h or 0s.")
+@click.option("--dry-run", is_flag=True, help="Say what would be deleted, and change nothing.")
+@options.json_flag
+@options.with_tasks
+def prune(tasks: Orchestrator, older_than: float, dry_run: bool, as_json: bool) -> None:
+    """Delete whole groups that completed or were cancelled that long ago, unless another task depends on them."""
+    from orchestrator import upkeep
+
+    pruned = upkeep.prune(tasks.engine, older_than, dry_run=dry_run)
+    if pruned and not dry_run:
+        tasks.engine.server.compact()
+    if as_json:
+        return terminal.print_json({"groups": list(pruned), "tasks": sum(pruned.values()), "dryRun": dry_run})
+    return terminal.say(
+        f"{'Would delete' if dry_run else 'Deleted'} groups: {len(pruned):,}, tasks: {sum(pruned.values()):,}."
+    )
+
+
+@click.command()
+@click.option("--repair", is_flag=True, help="Rebuild counts, indexes and tickets. Stop workers first.")
+@options.json_flag
+@options.with_tasks
+def doctor(tasks: Orchestrator, repair: bool, as_json: bool) -> None:
+    """Check the connection, the server's settings, the format and the store's invariants. Exits with 0 if they hold."""
+    from orchestrator import upkeep
+
+    engine = tasks.engine
+    if repair:
+        upkeep.repair(engine)
+    problems, info = list(upkeep.problems(engine)), engine.persist(engine.server.info)
+    stored_format = int(engine.persist(lambda: engine.redis.hget(engine.prefix + "meta", "format")) or 0) or None
+    kind = (
+        f"Valkey {info['valkey_version']}"
+        if "valkey_version" in info
+        else f"Redis {info.get('redis_version', '')}".strip()
+    )
+    server, warnings = f"{kind} at {redact(engine.server.url)}", engine.server.warnings()
+    if as_json:
+        terminal.print_json({"server": server, "format": stored_format, "warnings": warnings, "problems": problems})
+    else:
+        terminal.say(f"Connected to {server}.")
+        terminal.say(f'Workspace "{engine.workspace}" is {f"in format {stored_format}" if stored_format else "empty"}.')
+        for line in (*(f"Warning: {text}" for text in warnings), *(f"Problem: {text}" for text in problems[:50])):
+            terminal.say(line)
+        advice = (
+            "They can't be derived again: restore an export."
+            if repair
+            else "`taskloom doctor --repair` mends what it can."
+        )
+        terminal.say(f"Problems: {len(problems):,}. {advice}" if problems else "Every invariant holds.")
+    raise SystemExit(bool(problems))

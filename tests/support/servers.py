@@ -25,7 +25,8 @@ class RedisServer:
     def start(self):
         command = [embedded.binary(), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         self.process = subprocess.Popen(
-            [*command, "--dir", self.directory, "--logfile", "redis.log", "--appendonly", "yes", *self.options]
+            [*command, "--dir", self.directory, "--logfile", "redis.log", "--appendonly", "yes", *self.options],
+            restore_signals=False,  # so that a limit on file size looks like a full disk
         )
         until(self._answers)
         return self

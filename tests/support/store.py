@@ -1,6 +1,6 @@
 import random
 
-from orchestrator import audit
+from orchestrator.audit import Audit
 from orchestrator.outlines import Space
 from orchestrator.snapshot import Snapshot
 from orchestrator.sweeper import sweep
@@ -8,7 +8,7 @@ from orchestrator.sweeper import sweep
 
 def problems(tasks):
     engines = [tasks.engine, *(space.engine for space in Space.every(tasks.engine))]
-    return [problem for engine in engines for problem in audit.problems(Snapshot(engine))]
+    return [problem.text for engine in engines for problem in Audit(Snapshot(engine)).problems()]
 
 
 def jump(tasks, seconds):

@@ -1,0 +1,108 @@
+"""Checking a workspace, mending it, and pruning old groups."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import redis
+
+from orchestrator import fields
+from orchestrator.audit import Audit, Problem
+from orchestrator.engine import Engine
+from orchestrator.errors import ConflictError, NotFoundError, StoreError, UnavailableError
+from orchestrator.outlines import Space
+from orchestrator.snapshot import Snapshot
+
+_LOOKS = 4  # at a workspace that keeps changing
+_PASSES = 5  # of mending, since one correction can show the need for another
+_A_CALL = 200
+
+
+def _spaces(engine: Engine) -> list[Engine]:
+    return [engine, *(space.engine for space in Space.every(engine))]
+
+
+def _look(engine: Engine) -> tuple[list[Problem], bool]:
+    """The problems, and whether the workspace stood still while it was read."""
+    before = engine.latest_event()
+    found = engine.persist(lambda: Audit(Snapshot(engine)).problems())
+    return found, engine.latest_event() == before
+
+
+def problems(workspace: Engine) -> Iterator[str]:
+    """The invariants that do not hold. In a busy workspace, those that fail every time that it is read."""
+    for engine in _spaces(workspace):
+        lasting = None
+        for _ in range(_LOOKS):
+            found, still = _look(engine)
+            texts = {problem.text for problem in found}
+            lasting = texts if still or lasting is None else lasting & texts
+            if still or not lasting:
+                break
+        yield from (text if engine is workspace else f"in a private space, {text}" for text in sorted(lasting or ()))
+
+
+def _mend_once(engine: Engine, events: str) -> bool:
+    """Returns whether there was anything to mend."""
+    with engine.redis.pipeline() as changes:
+        changes.watch(events, engine.prefix + "tasks")  # type: ignore[no-untyped-call]
+        found = Audit(Snapshot(engine)).problems()
+        changes.multi()
+        for command in (command for problem in found for command in problem.commands):
+            changes.execute_command(*command)  # type: ignore[no-untyped-call]
+        try:
+            changes.execute()
+        except redis.WatchError:
+            raise ConflictError(
+                "The workspace changed while it was being mended. Stop its workers and agents first."
+            ) from None
+    numbers = list({problem.task for problem in found if problem.task})
+    for start in range(0, len(numbers), _A_CALL):
+        engine.write("mend", {"ids": numbers[start : start + _A_CALL]})
+    return any(problem.commands or problem.task for problem in found)
+
+
+def repair(workspace: Engine) -> None:
+    """Rebuild whatever can be derived from the tasks' records and dependencies."""
+    for engine in _spaces(workspace):
+        try:
+            engine.latest_event()
+        except UnavailableError:
+            raise
+        except StoreError as error:  # a wide operation that can't go on holds up every other call
+            if "Redis refused the call" not in str(error):
+                raise
+            engine.redis.hdel(engine.prefix + "meta", "operation")
+        for _ in range(_PASSES):
+            if not engine.persist(partial(_mend_once, engine, workspace.prefix + "events")):
+                break
+
+
+def _finished_groups(engine: Engine) -> Iterator[dict[str, Any]]:
+    after = None
+    while True:
+        page = engine.read("overview", {"limit": _A_CALL, "after": after})
+        yield from (group["main_task"] for group in page["groups"] if group["outcome"] in ("completed", "cancelled"))
+        if not (after := page.get("after")):
+            return
+
+
+def prune(engine: Engine, seconds: float, *, dry_run: bool = False) -> dict[str, int]:
+    """Delete the groups that finished that long ago and that nothing depends on. Returns each one's size."""
+    pruned: dict[str, int] = {}
+    waiting, gone = list(_finished_groups(engine)), list[str]()
+    while True:  # one that is depended on may be free once another has gone
+        kept = []
+        for main in waiting:
+            args = {"id": main["id"], "older_than": fields.milliseconds(seconds)}
+            try:
+                with suppress(NotFoundError):
+                    if count := engine.write("prune", args | ({"pretend": gone} if dry_run else {}))["count"]:
+                        pruned[main["group_id"]] = count
+                        gone.append(main["id"])
+            except ConflictError:
+                kept.append(main)
+        if len(kept) == len(waiting):
+            return pruned
+        waiting = kept
