@@ -12,6 +12,7 @@ from orchestrator.inputs import Paging
 T = TypeVar("T")
 
 MOST_BYTES = 60_000
+_PORTION = 6_000
 _LEAST = 200
 PART = 9_000  # characters of one field in a reply; each takes up to six bytes
 
@@ -29,7 +30,7 @@ def offset(cursor: str | None) -> int:
     return int(cursor or 0)
 
 
-def sliced(name: str, items: list[T], paging: Paging, view: Callable[[T], Reply]) -> Reply:
+def sliced(name: str, items: list[T], paging: Paging, view: Callable[[T], object]) -> Reply:
     """A page of a list that was read whole."""
     start = offset(paging.cursor)
 
@@ -38,6 +39,14 @@ def sliced(name: str, items: list[T], paging: Paging, view: Callable[[T], Reply]
         return {name: [*map(view, items[start : start + rows])], **more}
 
     return paged(paging.limit, page)
+
+
+def portion(text: str, start: int, way: str) -> str:
+    """As much from `start` as fits in a reply, and the `way` to read on, which gets the cursor added."""
+    if len(to_json(text[start:])) < 40_000:
+        return text[start:]
+    end = start + _PORTION
+    return f"{text[start:end]}... [cut; read on with {way} cursor={end}]"
 
 
 def fit_text(text: str) -> str:

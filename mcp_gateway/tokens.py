@@ -13,6 +13,7 @@ from orchestrator.models import Output
 Role = Literal["read", "write", "admin"]
 
 SIGN_IN_SECONDS = 3_600
+FOR_BROWSER = "tlb_"  # starts a token that a link made, which signing out revokes
 _TOKENS = "taskloom-tokens"
 _CODE = "taskloom-sign-in:"
 _ID_LENGTH = 12
@@ -44,8 +45,8 @@ class Tokens:
         self._engine = engine
         self._redis: Any = engine.redis
 
-    def create(self, identity: Identity) -> str:
-        token = "tl_" + secrets.token_urlsafe(32)
+    def create(self, identity: Identity, start: str = "tl_") -> str:
+        token = start + secrets.token_urlsafe(32)
         info = TokenInfo(id=digest(token)[:_ID_LENGTH], created_at=datetime.now(UTC), **identity.model_dump())
         self._engine.persist(lambda: self._redis.hset(_TOKENS, digest(token), info.model_dump_json()))
         return token
@@ -85,4 +86,4 @@ class Tokens:
     def redeem(self, code: str) -> str | None:
         """A new token for the code's identity, if the code is good."""
         invited = self._engine.persist(lambda: self._redis.getdel(_CODE + digest(code)))
-        return self.create(Identity.model_validate_json(invited)) if invited else None
+        return self.create(Identity.model_validate_json(invited), FOR_BROWSER) if invited else None

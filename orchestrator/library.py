@@ -1,6 +1,8 @@
 """Assembles the files in lua/ into one Redis Functions library, named for its hash."""
 
+import base64
 import hashlib
+import zlib
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +21,7 @@ MODULES = (
 )  # fmt: skip
 LUA_DIRECTORY = Path(__file__).with_name("lua")
 TICKET_FUNCTION = "workers.stock.run_ticket"
+_FAILURE = b"The task failed. Its error is on the board, and in `taskloom show`."
 
 # Redis hides Lua's standard library while it loads a library, so the modules are built by the first call.
 _FRAME = """
@@ -52,6 +55,7 @@ def _literal(data: bytes) -> str:
 def library() -> Library:
     ticket_data = DefaultSerializer.dumps((TICKET_FUNCTION, None, (), {}))
     parts = [f"local RQ_PREFIX, TICKET_DATA = {_literal(RQ_KEY_PREFIX.encode())}, {_literal(ticket_data)}"]
+    parts.append(f"local FAILURE = {_literal(base64.b64encode(zlib.compress(_FAILURE)))}")
     parts.append(f"local MOST_DEPTH, MOST_NOTES, KEPT_ATTEMPTS = {limits.DEPTH}, {limits.NOTES}, {limits.HISTORY}")
     for module in MODULES:
         parts.append(f"local {module} = (function()\n{(LUA_DIRECTORY / f'{module}.lua').read_text('utf-8')}\nend)()")

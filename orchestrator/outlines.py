@@ -1,8 +1,10 @@
 """A user's private list or focus stack: plain tasks in a space of their own, each perhaps under another."""
 
+import threading
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any, Literal, Self, TypeVar
+from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import from_json
@@ -25,6 +27,7 @@ _STATUSES: dict[str, Status] = {
 }
 _STATES = {status: state for state, status in _STATUSES.items()}
 _OUTLINE_FIELDS = {"label", "parent", "rank", "active_form", "step_id", "archived"}
+_turns, _turns_lock = WeakValueDictionary[str, threading.Semaphore](), threading.Lock()
 
 
 class Item(BaseModel):
@@ -105,6 +108,11 @@ class Outline:
             item.parent = item.parent if item.parent in self.items else None
         return doomed
 
+    def make_room(self) -> None:
+        """Past the limit, the oldest of the archived items go."""
+        if (excess := len(self.items) - limits.OUTLINE_ITEMS) > 0:
+            self.remove([item for item in self if item.archived][:excess])
+
     def ancestors(self, item: Item) -> list[Item]:
         """From the top down."""
         found: list[Item] = []
@@ -180,10 +188,17 @@ class Space:
 
     def revise(self, change: Callable[[Outline], T]) -> T:
         """Store whatever `change` does to the outline, all at once. It is called again if another writer came first."""
+        with _turns_lock:
+            turn = _turns.setdefault(self.engine.prefix, threading.Semaphore())
+        with turn:  # this process's writers queue up, rather than each making the others read again
+            return self._revise(change)
+
+    def _revise(self, change: Callable[[Outline], T]) -> T:
         while True:
             version, outline = self._read()
             before, focus = {item.number: item.model_copy() for item in outline}, outline.focus
             reply = change(outline)
+            outline.make_room()
             if len(outline.items) > limits.OUTLINE_ITEMS:
                 raise InvalidInputError(
                     f"A private {self.kind} holds at most {limits.OUTLINE_ITEMS:,} items. Remove some."

@@ -1,6 +1,7 @@
 """The `checklist` toolset: one tool with eight actions, on the user's private list."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Annotated, Literal
 
@@ -26,7 +27,7 @@ class Entry(Input):
     content: Title | None = None
     status: Status | None = None
     active_form: Title | None = Field(None, description='Shown while in progress, as in "Running the tests"')
-    parent_todo_id: ItemId | None = None
+    parent_todo_id: ItemId | None = Field(None, description='"none" for the top level')
     parent_trajectory_step_id: Name | None = None
 
 
@@ -59,7 +60,8 @@ def _new(todos: Outline, entry: Entry, label: str | None = None) -> Item:
 
 def _edit(todos: Outline, item: Item, entry: Entry) -> Item:
     item.title, item.active_form = entry.content or item.title, entry.active_form or item.active_form
-    item.parent = todos.get(entry.parent_todo_id).number if entry.parent_todo_id else item.parent
+    if parent := entry.parent_todo_id:
+        item.parent = None if parent == "none" and not todos.find(parent) else todos.get(parent).number
     return item.set_status(entry.status or item.status)
 
 
@@ -76,15 +78,20 @@ def _write(todos: Outline, args: Arguments) -> Reply:
     if len({item.number for item in kept.values()}) < len(kept):
         raise InvalidInputError("Two of the todos have the same id.")
     spoken_for = {item.number for item in kept.values()}
-    by_content = {item.title: item for item in before if item.number not in spoken_for}
+    by_content = defaultdict[str | None, list[Item]](list)
+    for item in reversed(before):
+        by_content[item.title] += [item] * (item.number not in spoken_for)
     items = [
-        kept.get(place) or by_content.pop(entry.content or "", None) or _new(todos, entry)
+        kept.get(place) or (same.pop() if (same := by_content[entry.content]) else _new(todos, entry))
         for place, entry in enumerate(args.todos)
     ]
     numbers = {item.number for item in items}
-    removed = todos.remove([item for item in before if item.number not in numbers])
+    removed = [item.model_copy() for item in todos.remove([item for item in before if item.number not in numbers])]
     for rank, (item, entry) in enumerate(zip(items, args.todos, strict=True), 1):
-        item.rank = rank
+        if entry.content not in (None, item.title):  # another todo has taken the id, and inherits nothing
+            removed.append(item.model_copy())
+            item.set_status("pending").priority, item.tags = "medium", []
+        item.rank, item.parent, item.active_form = rank, None, None
         _edit(todos, item, entry)
     return {
         "removed": [{"id": item.id, "content": item.title} for item in removed],

@@ -1,11 +1,13 @@
 """The `focus` toolset: the user's private stack of tasks, with one current task."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from mcp_gateway import replies
 from mcp_gateway.toolset import Call, NoArguments, Reply, SnakeCase, Toolset
-from orchestrator import ConflictError, NotFoundError
-from orchestrator.inputs import Description, ItemId, Paging, Title
+from orchestrator import ConflictError, NotFoundError, limits
+from orchestrator.inputs import Description, ItemId, Name, Paging, Title
 from orchestrator.outlines import Item, Outline
 
 focus = Toolset(
@@ -24,33 +26,41 @@ class ExtendArguments(NewArguments):
     nested: bool = False
 
 
-class PictureArguments(SnakeCase):
+class Many(SnakeCase, Paging):
+    limit: int = Field(200, ge=1, le=limits.PAGE)
+
+
+class CurrentArguments(SnakeCase):
+    cursor: Name | None = Field(None, description="Read on in a body that was cut")
+
+
+class PictureArguments(Many):
     format: Literal["text", "json"] = "text"
 
 
-class PeekArguments(SnakeCase):
+class PeekArguments(Many):
     include_body: bool = False
 
 
 class BodyArguments(SnakeCase):
-    body: Description
+    body: Annotated[str, Field(max_length=limits.DESCRIPTION)]
 
 
 class OneTask(SnakeCase):
     task_id: ItemId
 
 
-class ArchiveArguments(Paging):
+class ArchiveArguments(Many):
     order: Literal["chronological", "logical"] = "chronological"
 
 
-def _view(item: Item, stack: Outline, body: bool = False) -> Reply:
+def _view(item: Item, stack: Outline, body: bool = False, start: int = 0) -> Reply:
     shown = item.model_dump(mode="json")
     task = {
         "id": item.id,
         "title": item.title,
         "status": "current" if item.number == stack.focus else item.status,
-        "body": body and item.body,
+        "body": body and item.body and replies.portion(item.body, start, "switch_focus and get_current_task"),
         "parent_id": item.parent and f"t{item.parent}",
         "created_at": shown["created_at"],
         "completed_at": shown["completed_at"],
@@ -64,12 +74,12 @@ def _current(stack: Outline) -> Item:
     return stack.items[stack.focus]
 
 
-def _here(stack: Outline) -> Reply:
+def _here(stack: Outline, start: int = 0) -> Reply:
     if stack.focus not in stack.items:
         return {"zen": True}
     item = _current(stack)
     breadcrumb = [one.title for one in (*stack.ancestors(item), item)]
-    return {"task": _view(item, stack, body=True) | {"breadcrumb": breadcrumb}}
+    return {"task": _view(item, stack, True, start) | {"breadcrumb": breadcrumb}}
 
 
 def _visible(stack: Outline, task_id: str) -> Item:
@@ -116,9 +126,9 @@ def extend_current_task(call: Call, args: ExtendArguments) -> Reply:
 
 
 @focus.tool("get_current_task", "reads")
-def get_current_task(call: Call, args: NoArguments) -> Reply:
+def get_current_task(call: Call, args: CurrentArguments) -> Reply:
     """The current task, with its breadcrumb. With nothing open, the reply is zen: true."""
-    return _here(call.space("focus").read())
+    return _here(call.space("focus").read(), replies.offset(args.cursor))
 
 
 @focus.tool("get_big_picture", "reads")
@@ -127,17 +137,19 @@ def get_big_picture(call: Call, args: PictureArguments) -> Reply:
     stack = call.space("focus").read()
     shown = [(depth, item) for depth, item in stack.tree() if not item.archived]
     if args.format == "json":
-        return {"tasks": [_view(item, stack) | {"depth": depth} for depth, item in shown]}
-    lines = [
-        f"{'  ' * depth}[{'x' if item.status == 'completed' else ' '}] {item.id} {' '.join(item.title.split())}"
-        + " <- you are here" * (item.number == stack.focus)
-        for depth, item in shown
-    ]
-    return {"text": "\n".join(lines) or "There are no tasks."}
+        return replies.sliced("tasks", shown, args, lambda entry: _view(entry[1], stack) | {"depth": entry[0]})
+
+    def line(entry: tuple[int, Item]) -> str:
+        depth, item = entry
+        mark, here = "x" if item.status == "completed" else " ", " <- you are here" * (item.number == stack.focus)
+        return f"{'  ' * depth}[{mark}] {item.id} {' '.join(item.title.split())}{here}"
+
+    page = replies.sliced("text", shown, args, line)
+    return page | {"text": "\n".join(page["text"]) or "There are no tasks."}
 
 
 @focus.tool("get_stack_overview", "reads")
-def get_stack_overview(call: Call, args: NoArguments) -> Reply:
+def get_stack_overview(call: Call, args: Many) -> Reply:
     """The top-level tasks, with how much of each is done, and which task is current."""
     stack, tops = call.space("focus").read(), list[Reply]()
     for depth, item in stack.tree():
@@ -148,7 +160,7 @@ def get_stack_overview(call: Call, args: NoArguments) -> Reply:
         else:
             tops[-1]["subtasks"] += 1
             tops[-1]["completed_subtasks"] += item.status == "completed"
-    return {"tasks": tops} | _here(stack)
+    return replies.sliced("tasks", tops, args, dict) | _here(stack)
 
 
 @focus.tool("peek_context", "reads")
@@ -156,15 +168,17 @@ def peek_context(call: Call, args: PeekArguments) -> Reply:
     """The current task's parent and siblings, without moving the focus."""
     stack = call.space("focus").read()
     current = _current(stack)
-    others = [_view(item, stack, args.include_body) for item in _siblings(stack, current) if item is not current]
+    others = [item for item in _siblings(stack, current) if item is not current]
     above = {"parent": _view(stack.items[current.parent], stack, args.include_body)} if current.parent else {}
-    return {"task": _view(current, stack, args.include_body), "siblings": others} | above
+    siblings = replies.sliced("siblings", others, args, lambda item: _view(item, stack, args.include_body))
+    return {"task": _view(current, stack, args.include_body)} | above | siblings
 
 
 @focus.tool("list_siblings", "reads")
 def list_siblings(call: Call, args: PeekArguments) -> Reply:
     """The other tasks under the current task's parent."""
-    return {"tasks": peek_context(call, args)["siblings"]}
+    peek = peek_context(call, args)
+    return {"tasks": peek["siblings"]} | {name: peek[name] for name in ("nextCursor",) if name in peek}
 
 
 @focus.tool("update_current_task", "writes")
@@ -172,7 +186,7 @@ def update_current_task(call: Call, args: BodyArguments) -> Reply:
     """Replace the current task's body."""
 
     def change(stack: Outline) -> Reply:
-        _current(stack).body = args.body
+        _current(stack).body = args.body or None
         return _here(stack)
 
     return call.space("focus").revise(change)

@@ -4,11 +4,10 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from pydantic_core import to_json
 
 from mcp_gateway import replies
 from mcp_gateway.toolset import Call, NoArguments, Reply, SnakeCase, Toolset, required
-from orchestrator import Task, TaskloomError, limits, listing, views
+from orchestrator import ConflictError, Task, TaskloomError, limits, listing, views
 from orchestrator.inputs import (
     Description,
     DueDate,
@@ -79,6 +78,7 @@ class TaskArguments(Common):
     linked_memories: Annotated[list[ItemId], Field(max_length=limits.LINKS)] | None = None
     depends_on: Ids | None = None
     progress_note: Note | None = None
+    force: bool = Field(False, description="Delete it although it has subtasks or dependents")
 
 
 def _only_reads(args: Common) -> bool:
@@ -121,10 +121,7 @@ def memory_tool(call: Call, args: MemoryArguments) -> Reply:
 
 
 def _rest(found: Memory, start: int) -> Reply:
-    """As much of the content from `start` as fits in a reply."""
-    end = len(found.content) if len(to_json(found.content[start:])) < 40_000 else start + replies.PART
-    more = f"... [cut; read on with operation=read id={found.id} cursor={end}]" * (end < len(found.content))
-    return _memory(found) | {"content": found.content[start:end] + more}
+    return _memory(found) | {"content": replies.portion(found.content, start, f"operation=read id={found.id}")}
 
 
 def _row(row: Row) -> Reply:
@@ -137,7 +134,7 @@ def _row(row: Row) -> Reply:
     }
 
 
-def _task(task: Task) -> Reply:
+def _task(call: Call, task: Task) -> Reply:
     shown = task.dump()
     view = {
         "id": task.id,
@@ -148,7 +145,7 @@ def _task(task: Task) -> Reply:
         "priority": task.priority,
         "tags": task.tags or [],
         "due_date": task.due_date,
-        "linked_memories": task.linked_memories or [],
+        "linked_memories": [one.id for one in call.tasks.memories.existing(task.linked_memories or ())],
         "depends_on": task.dependencies or [],
         "blocked_by": task.blocked_by,
         "progress_notes": [f"{note['at']}: {note['text']}" for note in shown.get("notes", ())],
@@ -185,16 +182,18 @@ def task_tool(call: Call, args: TaskArguments) -> Reply:
     if args.operation == "create":
         task = tasks.add(fields | {"title": required(args.title, "title")}, memories=args.linked_memories)
         if args.status in (None, "todo") and not args.progress_note:
-            return _task(task)
+            return _task(call, task)
         fields = {}
     else:
         task = tasks.get(required(args.id, "id"), container_result=False)
     if args.operation == "delete":
-        tasks.delete(task.id)
+        tasks.delete(task.id, force=args.force)
     elif args.operation != "read":
         # Saying that one's own task is still in progress is no second start.
         unchanged = args.status == "in_progress" and task.execution_status.claimed_by == tasks.user
         move = None if unchanged or not args.status else _MOVES[args.status]
+        if move == "running" and task.state in ("completed", "cancelled", "failed"):
+            raise ConflictError(f"{task.id} is {task.state}. Set its status to todo first.")
         try:
             task = tasks.update(
                 task.id, fields | {"note": args.progress_note}, state=move, memories=args.linked_memories
@@ -204,7 +203,7 @@ def task_tool(call: Call, args: TaskArguments) -> Reply:
                 with suppress(TaskloomError):
                     tasks.delete(task.id)
             raise
-    return _task(task)
+    return _task(call, task)
 
 
 @memory.tool("overview", "reads")

@@ -5,6 +5,7 @@ local PRIORITIES = { 'high', 'medium', 'low' }
 local KEPT = { finished = 25, failed = 1000 } -- tickets a queue
 local EXECUTION = 'claim'
 local JOB = RQ_PREFIX .. ':job:'
+local RESULTS = RQ_PREFIX .. ':results:'
 
 local stamped, stamp
 
@@ -83,6 +84,8 @@ end
 -- `status` is finished or failed. The job is written whole, since someone may have deleted it.
 function rq.finish(job, queue, task, status)
   write(job, queue, task, status, 'timeout', '-1', 'ended_at', timestamp())
+  -- rq-dashboard offers Requeue only for a job that has an error.
+  if status == 'failed' then call.write('XADD', RESULTS .. job, 'MAXLEN', 1, '*', 'type', '2', 'exc_string', FAILURE) end
   register(status, queue, job)
 end
 
@@ -91,6 +94,7 @@ function rq.unregister(job, queue, status)
     call.batch('ZREM', RQ_PREFIX .. ':wip:' .. queue, job .. ':' .. EXECUTION)
   else
     call.batch('ZREM', RQ_PREFIX .. ':failed:' .. queue, job)
+    call.batch('DEL', '', RESULTS .. job)
   end
 end
 
@@ -106,7 +110,7 @@ end
 function rq.trim(status, queue, added)
   local key = RQ_PREFIX .. ':' .. status .. ':' .. queue
   for _, job in ipairs(redis.call('ZREVRANGE', key, math.max(0, KEPT[status] - added), KEPT[status] + 1000)) do
-    call.batch('ZREM', key, job)
+    if status == 'failed' then rq.unregister(job, queue, status) else call.batch('ZREM', key, job) end
     rq.delete(job)
   end
 end

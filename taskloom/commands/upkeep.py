@@ -55,7 +55,7 @@ def export(tasks: Orchestrator, file: Path | None) -> None:
                     part := Path(folder, "part"), "wb", opener=lambda name, flags: os.open(name, flags, 0o600)
                 ) as output:
                     output.writelines(data)
-                part.replace(file)
+                part.replace(file.resolve())
         except OSError as error:
             raise InvalidInputError(f"Can't write {file}: {error.strerror}.") from None
     else:

@@ -51,12 +51,10 @@ def read(data: Any) -> Cargo | None:
     for todo in todos:
         group = text(todo.get("groupId"))
         if group and group not in main_ids:
-            named = {"group_id": group[: limits.NAME]}
-            main_ids[group] = (
-                _add(builder, mains[group], **named)
-                if group in mains
-                else builder.add(f"group {group}", group, "", None, **named).id
-            )
+            if group in mains:
+                main_ids[group] = _add(builder, mains[group], group_id=group[: limits.NAME])
+            else:
+                main_ids[group] = builder.add_main(f"group {group}", group).id
         if not group or todo is not mains.get(group):
             _add(builder, todo, parent_id=main_ids.get(group))
     return builder.finish()

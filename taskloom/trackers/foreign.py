@@ -1,7 +1,7 @@
 """What other trackers' files have in common: loose values, repeated ids, and statuses that must not start work."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -36,10 +36,10 @@ class Decimal(float):
 
 
 def text(value: object) -> str:
-    """An id or a word, whether it was written as a number or as text."""
-    return (
-        "" if value is None else value.spelling.removesuffix(".0") if isinstance(value, Decimal) else str(value).strip()
-    )
+    """An id or some words, whether written as a number or as text. Half of an emoji becomes a question mark."""
+    if isinstance(value, Decimal):
+        return value.spelling.removesuffix(".0")
+    return "" if value is None else str(value).encode(errors="replace").decode().strip()
 
 
 def listed(value: object) -> list[Any]:
@@ -67,6 +67,7 @@ def instant(value: object) -> datetime | None:
 class Builder:
     def __init__(self, cargo: Cargo) -> None:
         self.cargo, self._seen = cargo, Counter[str]()
+        self._made: list[TaskRecord] = []
 
     def add(self, key: str, title: object, status: object, notes: list[str] | None = None, **given: Any) -> TaskRecord:
         """No task arrives running, or with a handler. What can't be kept in its own field is kept as a note."""
@@ -77,6 +78,7 @@ class Builder:
             key = f"{key}#{self._seen[key]}"
         if len(name) > limits.TITLE:
             given["description"] = f"{name}\n\n{given.get('description') or ''}".strip()
+        notes += self._trim(key, given)
         if status not in _UNREMARKABLE:
             notes.append(f"Its status in {self.cargo.source} was {status}.")
         if (priority := text(given.pop("priority", None)).lower()) and priority != _PRIORITIES.get(priority):
@@ -105,21 +107,41 @@ class Builder:
         self.cargo.tasks.append(task)
         return task
 
+    def _trim(self, key: str, given: dict[str, Any]) -> list[str]:
+        """Cut what is past a limit, and return that as notes."""
+        description, all_tags = given.get("description") or "", given.get("tags") or []
+        given["description"] = description[: limits.DESCRIPTION]
+        given["tags"] = [tag for tag in all_tags if len(tag) <= limits.NAME][: limits.TAGS]
+        excess = {
+            "description": description[limits.DESCRIPTION :],
+            "tags": ", ".join(sorted({*all_tags} - {*given["tags"]})),
+        }
+        self.cargo.remarks += [
+            f"{key}: what did not fit in its {name} is kept in notes." for name in excess if excess[name]
+        ]
+        return [f"The rest of its {name}: {rest}" for name, rest in excess.items() if rest]
+
     def finish(self) -> Cargo:
-        """A parent whose subtasks are all finished is finished too, as it would have become here."""
-        children: dict[str | None, list[TaskRecord]] = {}
-        for task in self.cargo.tasks:
-            children.setdefault(task.parent_id, []).append(task)
-        for task in sorted(self.cargo.tasks, key=lambda task: task.parent_id is None):
-            below = [one for child in children.get(task.id, ()) for one in (child, *children.get(child.id, ()))]
-            states = {one.state for one in below}
-            if task.state == "cancelled":
-                for child in children.get(task.id, ()):
-                    child.execution_status.state = "completed" if child.state == "completed" else "cancelled"
-            elif task.state == "pending" and states and states <= {"completed", "cancelled"}:
-                finished: State = "verifying" if task.verification_method else "completed"
-                task.execution_status.state = finished if "completed" in states else "cancelled"
+        """Work in a cancelled task is cancelled too. A main task made for the import follows its subtasks."""
+        tasks, states = {task.id: task for task in self.cargo.tasks}, defaultdict[str, set[State]](set)
+        roots: dict[str | None, str] = {}
+        for task in tasks.values():
+            if task.state == "pending" and task.parent_id and tasks[task.parent_id].state == "cancelled":
+                self.cargo.remarks.append(f"{task.label} is cancelled, because its parent is.")
+                task.execution_status.state = "cancelled"
+            states[roots.setdefault(task.id, roots.get(task.parent_id, task.id))] |= (
+                {task.state} if task.parent_id else set()
+            )
+        for main in self._made:
+            if states[main.id] and states[main.id] <= {"completed", "cancelled"}:
+                main.execution_status.state = "completed" if "completed" in states[main.id] else "cancelled"
         return self.cargo
+
+    def add_main(self, key: str, name: str, **given: Any) -> TaskRecord:
+        """A main task for a group that has none in the file."""
+        self._made.append(main := self.add(key, name, "", None, group_id=name[: limits.NAME], **given))
+        main.subtask_count = 0
+        return main
 
 
 def _note(note: str, start: int, now: datetime, source: str) -> dict[str, Any]:

@@ -2,19 +2,33 @@
 
 from typing import Any
 
-from orchestrator import limits
-from orchestrator.transfer.records import Cargo
+from orchestrator.transfer.records import Cargo, TaskRecord
 from taskloom.trackers.foreign import Builder, listed, objects, text
 
 _SECTIONS = {"description": "", "details": "## Details\n\n", "testStrategy": "## Test strategy\n\n"}
 
 
-def _add(
-    builder: Builder, key: str, task: dict[str, Any], parent: str, dependencies: list[str], priority: object
-) -> str:
-    description = "\n\n".join(heading + text(task[name]) for name, heading in _SECTIONS.items() if text(task.get(name)))
-    given = {"description": description, "priority": task.get("priority") or priority, "dependencies": dependencies}
-    return builder.add(key, task.get("title"), task.get("status"), None, parent_id=parent, **given).id
+def _add_all(builder: Builder, tag: str, parent: TaskRecord, tasks: list[dict[str, Any]]) -> None:
+    start = f"{parent.id}." if parent.parent_id else f"{tag}/"
+    siblings = {text(task.get("id")) for task in tasks}
+    for task in tasks:
+        # A bare number means a sibling if there is one, and otherwise a top-level task.
+        named = map(text, listed(task.get("dependencies")))
+        added = builder.add(
+            start + text(task.get("id")).rpartition(".")[2],
+            task.get("title"),
+            task.get("status"),
+            description="\n\n".join(
+                heading + text(task[name]) for name, heading in _SECTIONS.items() if text(task.get(name))
+            ),
+            priority=task.get("priority") or parent.priority,
+            dependencies=[
+                start + other.rpartition(".")[2] if other in siblings else f"{tag}/{other}" for other in named
+            ],
+            parent_id=parent.id,
+            created_at=parent.created_at,  # the tag's, which also tells one project's task 1 from another's
+        )
+        _add_all(builder, tag, added, objects(task.get("subtasks"), f"subtasks of {added.id}"))
 
 
 def read(data: Any) -> Cargo | None:
@@ -29,25 +43,5 @@ def read(data: Any) -> Cargo | None:
     for tag, part in tags.items():
         metadata = part["metadata"] if isinstance(part.get("metadata"), dict) else {}
         about = {"description": text(metadata.get("description")), "created_at": metadata.get("created")}
-        main = builder.add(tag, tag, "", None, group_id=tag[: limits.NAME], **about)
-        main.subtask_count = len(part["tasks"])
-        for task in objects(part["tasks"], f"tasks of {tag}"):
-            needs = [f"{tag}/{text(other)}" for other in listed(task.get("dependencies"))]
-            parent = _add(builder, f"{tag}/{text(task.get('id'))}", task, main.id, needs, None)
-            subtasks = objects(task.get("subtasks"), f"subtasks of {parent}")
-            siblings = {text(subtask.get("id")) for subtask in subtasks}
-            for subtask in subtasks:
-                # A bare number means a sibling if there is one, and otherwise a task.
-                named = map(text, listed(subtask.get("dependencies")))
-                needs = [
-                    f"{parent}.{other.rpartition('.')[2]}" if other in siblings else f"{tag}/{other}" for other in named
-                ]
-                _add(
-                    builder,
-                    f"{parent}.{text(subtask.get('id')).rpartition('.')[2]}",
-                    subtask,
-                    parent,
-                    needs,
-                    task.get("priority"),
-                )
+        _add_all(builder, tag, builder.add_main(tag, tag, **about), objects(part["tasks"], f"tasks of {tag}"))
     return builder.finish()

@@ -24,7 +24,7 @@ _SHOWN_CHARACTERS = 200_000
 _SHOWN_IDS = 1_000
 
 
-def _cards(tasks: Orchestrator, newest_first: bool = False, **wanted: Any) -> Page:
+def _cards(tasks: Orchestrator, newest_first: bool = False, /, **wanted: Any) -> Page:
     return listing.page(tasks.engine, parse(Filter, wanted), cards=True, descending=newest_first)
 
 
@@ -50,7 +50,7 @@ def overview(call: Call, query: Query) -> Data:
 def listed(call: Call, query: Query) -> Data:
     tags = query.pop("tag", "")
     wanted: Data = query | {"tags": [tags] if tags else None}
-    return _cards(call.tasks, newest_first="groupId" not in query, **wanted).dump()
+    return _cards(call.tasks, "groupId" not in query, **wanted).dump()
 
 
 def kanban(call: Call, query: Query) -> Data:

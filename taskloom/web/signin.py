@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from mcp_gateway.guard import SIGN_IN, cookie_name
 from mcp_gateway.threads import on_thread
-from mcp_gateway.tokens import Tokens, digest
+from mcp_gateway.tokens import FOR_BROWSER, Tokens, digest
 
 _COOKIE_SECONDS = 30 * 86_400
 _LONGEST_FORM = 1_000
@@ -51,6 +51,8 @@ def routes(tokens: Tokens) -> list[Route]:
         return response
 
     async def sign_out(request: Request) -> Response:
+        if (token := request.cookies.get(cookie_name(request), "")).startswith(FOR_BROWSER):
+            await on_thread(tokens.forget, digest(token))
         response = RedirectResponse("/", 303)
         response.delete_cookie(cookie_name(request))
         return response

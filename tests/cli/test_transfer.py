@@ -159,3 +159,20 @@ def test_an_export_imports_as_the_same_workspace(tasks):
 def test_a_file_that_cannot_be_imported_is_refused_with_its_cause(tasks, text, cause):
     Path("file.json").write_text(text)
     assert cause in taskloom("import", "file.json", code=2).stderr
+
+
+def test_another_projects_tasks_come_in_too_however_odd_their_values(tasks):
+    def project(created, **more):
+        subtask = {
+            "id": 1,
+            "title": "done",
+            "status": "done",
+            "subtasks": [{"id": 1, "title": "deep", "status": "done"}],
+        }
+        task = {"id": 1, "title": "Set up", "status": "in-progress", "subtasks": [subtask], **more}
+        return write_plan({"master": {"metadata": {"created": created}, "tasks": [task]}})
+
+    taskloom("import", project("2026-01-01T00:00:00Z"))
+    assert taskloom_json("import", project("2026-02-02T00:00:00Z", details="\ud83d" + "x" * 110_000))["tasks"] == 4
+    second = tasks.get("t6")
+    assert (second.completed, second.group_id, len(second.notes)) == (False, "master-", 4)

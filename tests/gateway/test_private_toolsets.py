@@ -119,3 +119,15 @@ async def test_lists_are_private_lose_no_write_and_touch_nothing_else(tasks):
             await ada.TODO(action="clear")
             assert (await ada.get_current_task())["task"]["title"] == "Stack"
     assert [row.title for row in tasks.list().tasks] == ["Main", "step 0"]
+
+
+async def test_a_written_todo_inherits_nothing_from_the_one_whose_id_it_takes(tasks):
+    async with over_stdio("--toolsets", "checklist") as agent:
+        await agent.TODO(action="create", content="Buy milk", status="completed")
+        todos = [{"id": "1", "content": "Deploy"}, {"content": "Check", "parentTodoId": "1"}, {"content": "Check"}]
+        written = await agent.TODO(action="write", todos=todos)
+        assert (written["todos"][0]["status"], column(written["removed"], "content")) == ("pending", ["Buy milk"])
+        assert await agent.TODO(action="write", todos=todos) == written | {"removed": []}
+        swapped = await agent.TODO(action="write", todos=[{"id": "t1", "parentTodoId": "t2"}, {"id": "t2"}])
+        assert column(swapped["todos"], "parentTodoId") == ["t2", None]
+        assert "parentTodoId" not in (await agent.TODO(action="update", id=1, parentTodoId="none"))["todo"]

@@ -40,6 +40,9 @@ def test_the_first_start_prints_a_link_that_signs_one_browser_in(tasks):
         assert web.get("/metrics").is_success
         assert web.post("/mcp", json=PING, headers=ACCEPT).status_code == 403
         assert web.post("/mcp", json=PING, headers=ACCEPT | {"origin": served.url}).is_success
+        [cookie] = web.cookies.values()
+        web.post("/signout", headers={"origin": served.url})
+        assert other.get("/metrics", headers={"authorization": f"Bearer {cookie}"}).status_code == 401
         assert other.get(link).status_code == 401
         assert other.post("/signin", data={"token": "tl_wrong"}).status_code == 401
         assert other.post("/signin", data={"token": token_for(tasks, "admin")}).status_code == 303

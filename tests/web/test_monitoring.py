@@ -46,6 +46,7 @@ def test_the_dashboard_shows_our_jobs_and_its_buttons_move_their_tasks(tasks, se
         assert queues["default.gate_async.medium"]["started_job_registry_count"] == 1
         until(lambda: web.get("/0/data/workers.json").json()["workers"][0]["current_job"] != "idle")
         [ticket] = jobs("flaky", "failed")
+        assert "taskloom show" in ticket["exc_info"]
         assert "<script" not in web.get(f"/0/data/job/{ticket['id']}.json").text
         assert web.get(f"/0/view/job/{ticket['id']}").is_success
 
