@@ -1,0 +1,41 @@
+"""Every release must open, whole, what an earlier one stored."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from mcp_gateway.tokens import Tokens, digest
+from orchestrator.transfer import importing, lines
+from support.programs import worker
+from support.store import elapse, problems
+
+FIXTURES = sorted(Path(__file__).parent.glob("format-*.json"))
+
+
+def exported(tasks):
+    return [*map(json.loads, lines.export(tasks.engine))]
+
+
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
+def test_a_store_of_a_released_format_opens_whole_and_its_work_goes_on(tasks, server, path):
+    fixture = json.loads(path.read_text())
+    for command in fixture["commands"]:
+        server.client.execute_command(*(str(part).encode("latin-1") for part in command))
+    assert (problems(tasks), exported(tasks)) == ([], fixture["export"])
+    assert Tokens(tasks.engine).identify([digest(fixture["token"])])[0].role == "read"
+    assert [memory.id for memory in tasks.memories.search("postgres")] == ["m1"]
+    tasks.complete("t7", token=fixture["claim"])
+    tasks.verify("t8")
+    tasks.retry("t3")
+    elapse(tasks, 10**9)
+    with worker():
+        assert tasks.wait("release", 60).outcome == "completed"
+    assert tasks.get("t5").result == [12345678901234567890]
+
+
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
+def test_an_export_of_a_released_format_imports(tasks, path):
+    export = json.loads(path.read_text())["export"]
+    report = importing.run(tasks.engine, lines.read(map(json.dumps, export)))
+    assert (report.tasks, report.memories, report.private_items, report.left_out) == (11, 1, 3, [])
