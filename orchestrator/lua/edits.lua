@@ -60,9 +60,13 @@ function steps.visitors.forbid_finish(task)
   cycles.forbid('f' .. task.id)
 end
 
+local function is_retry(args)
+  return args.state == 'pending' or args.state == 'ready' or args.state == 'retried'
+end
+
 local function reopens(task, args)
   local state, method = task.state, args.texts and args.texts.method
-  if args.state == 'pending' or args.state == 'ready' or args.state == 'retried' then
+  if is_retry(args) then
     return state == 'completed' or state == 'cancelled' or state == 'failed' or task.more.counts
   end
   return state == 'completed'
@@ -177,7 +181,10 @@ local function apply(args)
   if retagged then texts.index_tags(task) end
   if args.note then texts.note(task, args.user, args.note) end
   if args.token and task.handler == '' then claims.renew(task, args.token, args.user) end
+  -- Each part of an edit sees a container as the part before left it, just as it would any other task.
+  if args.texts and args.texts.method ~= nil then steps.actions.settle(task.id) end
   if args.state then moves.state(task, args) end
+  if args.verdict and args.state and not is_retry(args) then steps.actions.settle(task.id) end
   if args.verdict then moves.verdict(task, args.verdict, args.texts and args.texts.verdict_notes or nil, args.user) end
   args.texts, args.result = nil, nil
 end

@@ -57,6 +57,7 @@ end
 function family.make_leaf(task)
   local more = task.more
   more.counts, more.depth, more.cancelled, more.closed, more.reopened, more.expanded = nil, nil, nil, nil, nil, nil
+  if more.verdict and task.state ~= 'completed' then states.drop_verdict(task) end
   if task.state ~= 'completed' and task.state ~= 'cancelled' then states.transition(task, 'pending', true) end
   records.announce(task)
   states.recount(task)
@@ -87,18 +88,6 @@ function family.detach(task)
     states.offer(parent)
   else
     states.recount(parent)
-  end
-end
-
--- Work inside a cancelled container has come back to life, so the container does too.
-function family.revive(task)
-  while task do
-    if task.more.cancelled then
-      task.more.cancelled = nil
-      records.touch(task)
-      states.recount(task)
-    end
-    task = records.parent(task)
   end
 end
 

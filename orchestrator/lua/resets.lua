@@ -28,7 +28,7 @@ end
 function resets.retry(task)
   attempts.clear(task)
   states.transition(task, 'pending')
-  family.revive(task)
+  states.revive(task)
   states.offer(task)
 end
 
@@ -37,7 +37,7 @@ function visitors.retry(task)
     if task.state == 'failed' or task.state == 'cancelled' then resets.retry(task) end
   elseif task.state ~= 'completed' then
     if task.more.verdict == 'failed' then attempts.clear(task) end
-    family.revive(task)
+    states.revive(task)
     states.recount(task)
     steps.each('children', task.id, 'retry')
   end
@@ -62,7 +62,7 @@ function visitors.reset(task)
   end
   task.more.closed, task.more.reopened = nil, nil
   if not task.more.counts then states.transition(task, 'pending', true) end
-  family.revive(task)
+  states.revive(task)
   states.recount(task)
   steps.report('reset', task.id)
 end

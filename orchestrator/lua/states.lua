@@ -33,16 +33,25 @@ function states.has_started(task)
   return state == 'running' or state == 'verifying' or state == 'completed' or state == 'failed'
 end
 
+function states.drop_verdict(task)
+  task.more.verdict, task.more.erred = nil, nil
+  tables.set('verdict_notes', task.id, false)
+  tables.set('error', task.id, false)
+end
+
+-- A container's verdict, and its completion by hand, stand only for the work that was in it then.
+-- If they outlasted that, it could complete again while blocked.
+local function drop_outdated(task)
+  if task.more.cancelled or not records.children_done(task) then task.more.closed = nil end
+  if task.more.verdict and not records.children_done(task) then states.drop_verdict(task) end
+end
+
 -- Carries a change of standing up through the containers. Their counts change at once; their states
 -- follow when the phase's other steps are done, so none completes on a half-made change.
 function states.recount(task)
   while task do
     if task.more.counts then
-      if task.more.verdict and not records.children_done(task) and not steps.operation.args.restoring then
-        task.more.verdict, task.more.erred = nil, nil
-        tables.set('verdict_notes', task.id, false)
-        tables.set('error', task.id, false)
-      end
+      if (task.more.closed or task.more.verdict) and not steps.operation.args.restoring then drop_outdated(task) end
       if not task.unsettled then
         task.unsettled = true
         steps.later('settle', task.id)
@@ -57,6 +66,18 @@ function states.recount(task)
       counts[before], counts[standing] = counts[before] - 1, counts[standing] + 1
       records.touch(task)
     end
+  end
+end
+
+-- Work inside a cancelled container has come back to life, so the container does too.
+function states.revive(task)
+  while task do
+    if task.more.cancelled then
+      task.more.cancelled = nil
+      records.touch(task)
+      states.recount(task)
+    end
+    task = records.parent(task)
   end
 end
 
@@ -82,6 +103,7 @@ function states.transition(task, to, forced)
     steps.each('dependents', task.id, 'shift', -1)
   elseif from == 'completed' then
     steps.each('dependents', task.id, 'shift', 1)
+    states.revive(records.parent(task))
   end
   if not task.more.counts then states.recount(task) end
 end

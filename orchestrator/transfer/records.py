@@ -24,6 +24,7 @@ class Counters(Input):
     resets: Count | None = None
     numbered: bool | None = None
     expanded: bool | None = None
+    reopened: bool | None = None
 
 
 class Standing(Input):

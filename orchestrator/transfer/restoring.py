@@ -21,7 +21,8 @@ def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict
     status, history = task.execution_status, list(task.history)
     past: dict[str, Any] = {"state": status.state, "attempts": status.attempts, "order": task.execution_order}
     times = {"created": task.created_at, "changed": task.completed_at}
-    if status.state == "running" and task.execution_config and task.execution_config.handler:
+    is_for_workers = task.execution_config and task.execution_config.handler and task.subtask_count is None
+    if status.state == "running" and is_for_workers:
         # Its worker stayed behind. That costs the task nothing, unless it must never run twice.
         past["state"], more["numbered"] = "failed" if more.get("once") else "ready", True
     elif status.state == "running":
@@ -50,10 +51,11 @@ def _container_flags(task: TaskRecord, children: list[TaskRecord]) -> dict[str, 
     """What makes a container's stored state follow from its children."""
     all_finished = all(child.state in ("completed", "cancelled") for child in children)
     is_done = task.state in ("completed", "verifying") or task.verification_status == "failed"
+    was_reopened = bool(task.counters and task.counters.reopened) and not is_done
     return {
         "cancelled": task.state == "cancelled",
         "closed": is_done and not any(child.state == "completed" for child in children),
-        "reopened": bool(children) and all_finished and not is_done and task.state != "cancelled",
+        "reopened": was_reopened or (bool(children) and all_finished and not is_done and task.state != "cancelled"),
     }
 
 

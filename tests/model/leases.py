@@ -1,0 +1,97 @@
+"""The rules of claims, workers' reports and time."""
+
+from .rules import Rules, require
+
+MOST_LOSSES = 3
+PRIORITIES = ("high", "medium", "low")
+MOMENT = 1  # stands for any delay that the engine chooses, all of which are shorter than a tick of the test
+
+
+class Model(Rules):
+    last_outage = 0
+
+    def ready(self, handlers):
+        """In the order in which agents get them."""
+        graph = self.graph
+        found = [task for task in self.tasks.values() if graph.state(task) == "ready" and task.handler in handlers]
+        return sorted(
+            found,
+            key=lambda task: (PRIORITIES.index(task.priority), int(graph.lineage(task)[-1].id[1:]), int(task.id[1:])),
+        )
+
+    def held(self, session):
+        return [task for task in self.tasks.values() if task.work == "running" and task.session == session]
+
+    def claim(self, request):
+        found = [task for task in self.ready([None]) if not (task.tools and "tools" in request)]
+        if "groupId" in request:
+            main = self.main_of(request["groupId"])
+            found = [task for task in found if self.graph.lineage(task)[-1] is main]
+        if "todoId" in request:
+            found = [task for task in found if task.id == request["todoId"]]
+            require(found, "an agent can't take it")
+        found = found[: request["limit"]]
+        for task in found:
+            self._begin(task, "not yet known")
+            task.term, task.graced = request["leaseSeconds"], False
+            task.expires = self.now + task.term
+        return [task.id for task in found]
+
+    def assign(self, session, assignments, postponed):
+        for assignment in assignments:
+            task = self.tasks[assignment.task_id]
+            self._begin(task, assignment.token)
+            task.session, task.term = session, 1800
+        for task in postponed:
+            task.due = self.now + MOMENT
+
+    def report(self, reports):
+        for number, token, outcome, *details in reports:
+            task = self.tasks.get(f"t{number}")
+            if not task or task.token != token:
+                continue
+            if outcome == "completed":
+                self._succeed(task)
+            elif outcome == "failed":
+                retry = details[-1]
+                self._fail(task, MOMENT if retry is True else retry / 1000)
+            elif task.work == "running":
+                self.interrupt(task)
+
+    def _fail(self, task, delay):
+        task.failures += 1
+        again = delay and not task.once and task.failures < task.max_attempts
+        task.work, task.token, task.due = None if again else "failed", None, self.now + delay
+
+    def interrupt(self, task):
+        if task.once:
+            task.work, task.token = "failed", None
+        else:
+            self._give_back(task)
+
+    def _lose(self, task):
+        """It keeps its token, for a late result."""
+        task.losses += 1
+        task.work, task.due = "failed" if task.once or task.losses >= MOST_LOSSES else None, 0
+
+    def retire(self, session, problem, failures=()):
+        for task in self.held(session):
+            if task.token in failures:
+                self._fail(task, MOMENT)
+            elif problem:
+                self._lose(task)
+            else:
+                self.interrupt(task)
+
+    def pass_time(self, seconds, outage, silent):
+        self.now += seconds
+        if outage:
+            self.last_outage = self.now
+        for task in self.tasks.values():
+            if task.work == "running" and 0 < task.expires <= self.now:
+                if not task.graced and self.last_outage + task.term > self.now:
+                    task.graced, task.expires = True, self.last_outage + task.term
+                else:
+                    self._lose(task)
+        for session in silent:
+            self.retire(session, "It fell silent.")

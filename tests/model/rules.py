@@ -1,0 +1,348 @@
+"""What each operation does to the facts, and when it is refused."""
+
+from datetime import datetime
+
+from .graph import FINISHED, STARTED, Graph, Task, has_deadlock
+
+
+class RefusedError(Exception):
+    pass
+
+
+def require(condition, why):
+    if not condition:
+        raise RefusedError(why)
+
+
+def configure(task, config):
+    task.handler, task.tools = config.get("handler"), "toolsRequired" in config
+    task.once, task.max_attempts = not config.get("retryOnFailure", True), config.get("maxAttempts", 3)
+    task.not_before = datetime.fromisoformat(config["notBefore"]).timestamp() if "notBefore" in config else 0
+
+
+class Rules:
+    """Every operation but claims. `graph` is as of the last `look`, which is where an operation starts from."""
+
+    def __init__(self, now):
+        self.tasks, self.last_id, self.now = {}, 0, now
+        self.look()
+
+    def look(self):
+        self.graph = Graph(self.tasks, self.now)
+        # A container's verdict, and its completion by hand, are for the work that was in it then.
+        for task in self.tasks.values():
+            if task.container and (task.closed or task.verdict):
+                task.closed = task.closed and not task.cancelled and self.graph.is_done(task)
+                task.verdict = task.verdict if self.graph.is_done(task) else None
+
+    def apply(self, operation, *args, **options):
+        """Whole or not at all."""
+        saved = {key: vars(task).copy() for key, task in self.tasks.items()}, self.last_id
+        try:
+            outcome = operation(*args, **options)
+        except RefusedError:
+            self.tasks, self.last_id = {key: Task(**facts) for key, facts in saved[0].items()}, saved[1]
+            self.look()
+            raise
+        self.look()
+        for task in self.tasks.values():
+            if self.graph.state(task) == "pending":
+                task.due, task.token = task.not_before, None
+        return outcome
+
+    def get(self, task_id):
+        require(task_id in self.tasks, "no such task")
+        return self.tasks[task_id]
+
+    def main_of(self, group):
+        found = [task for task in self.tasks.values() if task.group == group]
+        require(found, "no such group")
+        return found[0]
+
+    # Adding
+
+    def _create(self, specs, parent):
+        made = [Task(f"t{self.last_id + number}") for number, _ in enumerate(specs, 1)]
+        self.last_id += len(made)
+        for task, spec in zip(made, specs, strict=True):
+            above = made[spec["parent"]] if "parent" in spec else parent
+            needs = spec.get("dependencies", ())
+            task.needs = frozenset(made[need].id if isinstance(need, int) else self.get(need).id for need in needs)
+            task.priority, task.method = spec.get("priority", "medium"), spec.get("verificationMethod")
+            configure(task, spec.get("executionConfig", {}))
+            if above:
+                require(above is parent or not above.handler, "a parent's handler would never run")
+                task.parent, above.container = above.id, True
+                task.not_before = max(task.not_before, above.not_before)
+            task.due = task.not_before
+        self.tasks |= {task.id: task for task in made}
+        require(not has_deadlock(self.tasks), "a cycle")
+        return [task.id for task in made]
+
+    def submit(self, plan):
+        main = self.tasks[self._create([plan["mainTask"]], None)[0]]
+        main.container, main.group = True, f"g{main.id[1:]}"
+        return [main.id, *self._create(plan["subtasks"], main)]
+
+    def add(self, todo):
+        if "groupId" in todo:
+            return self.add_subtasks(self.main_of(todo["groupId"]).id, [todo])
+        return self._create([todo], None)
+
+    def add_subtasks(self, task_id, subtasks, token=None):
+        parent = self.get(task_id)
+        self._open(parent, token)
+        return self._create(subtasks, parent)
+
+    def _open(self, parent, token=None):
+        state = self.graph.state(parent)
+        self._require_claim(parent, token)
+        require(token or state not in FINISHED, "it is finished")
+        require(token or parent.container or state not in ("failed", "verifying"), "its own work has ended")
+        if token:
+            parent.numbered, parent.expanded = False, bool(parent.handler)
+        parent.container, parent.work, parent.token = True, None, None
+        parent.closed = parent.reopened = False
+        if not parent.parent:
+            parent.group = parent.group or f"g{parent.id[1:]}"
+
+    # Editing
+
+    def update(self, task_id, changes, state=None, token=None, result=None):
+        task, cleared = self.get(task_id), changes.get("clear", ())
+        require(not token or token == task.token, "a stale token")
+        if "completed" in changes:
+            state = "completed" if changes["completed"] else "reopened"
+        method = None if "verificationMethod" in cleared else changes.get("verificationMethod", task.method)
+        verdict, before = changes.get("verificationStatus"), self.graph.state(task)
+        doubted = before == "completed" and (verdict in ("pending", "failed") or method not in (None, task.method))
+        if doubted or state in ("pending", "ready", "retried") or (state, before) == ("reopened", "completed"):
+            self._require_nothing_built_on([task])
+        if "executionConfig" in changes or "executionConfig" in cleared:
+            self._reconfigure(task, changes.get("executionConfig", {}))
+        task.priority = changes.get("priority", task.priority)
+        self._rewire(task, changes, cleared)
+        if method != task.method:
+            task.method, task.verdict = method, task.verdict if before == "failed" else None
+            if before == "completed" and method:
+                self._doubt(task)
+            elif task.work == "verifying" and not method:
+                task.work = "completed"
+        self.look()
+        if token and not task.handler:
+            self._renew(task)
+        if state:
+            self._move(task, state, token, result)
+            self.look()
+        if verdict:
+            self._judge(task, verdict)
+
+    def _reconfigure(self, task, config):
+        same_handler = config.get("handler") == task.handler
+        require(same_handler or not (task.container or task.work == "running"), "its handler is fixed")
+        require(not (task.container and "notBefore" in config), "a container has no time")
+        earlier = task.not_before
+        configure(task, config)
+        if task.not_before != earlier:
+            task.due = task.not_before
+
+    def _rewire(self, task, changes, cleared):
+        graph = self.graph
+        needs = frozenset(() if "dependencies" in cleared else changes.get("dependencies", task.needs))
+        require(needs <= self.tasks.keys(), "no such task")
+        require(needs <= task.needs or not graph.holds_started_work(task), "it has started")
+        shape, task.needs = (task.needs, task.parent), needs
+        main = self.main_of(changes["groupId"]) if "groupId" in changes else None
+        if (main and main is not graph.lineage(task)[-1]) or ("groupId" in cleared and task.parent):
+            require(not task.container and not task.group, "only a plain task moves")
+            require(not (main and graph.is_blocked(main) and graph.holds_started_work(task)), "it has started")
+            self._take_out(task)
+            if main:
+                self._open(main)
+                task.parent = main.id
+        require(shape == (task.needs, task.parent) or not has_deadlock(self.tasks), "a cycle")
+
+    def _take_out(self, task):
+        """A finished container stays as it is. Any other that is left empty is work again, unless it is a group."""
+        if not task.parent:
+            return
+        parent, task.parent = self.tasks[task.parent], None
+        state, left = self.graph.state(parent), [one for one in self.graph.children[parent.id] if one is not task]
+        if left or parent.group:
+            parent.closed |= state == "completed" and all(self.graph.state(one) != "completed" for one in left)
+            parent.cancelled |= state == "cancelled"
+        else:
+            self._make_leaf(parent, state if state in FINISHED else None)
+
+    def _make_leaf(self, task, work):
+        task.container = task.cancelled = task.closed = task.reopened = task.expanded = False
+        task.work, task.due, task.verdict = work, task.not_before, task.verdict if work == "completed" else None
+
+    # Moving
+
+    def _require_claim(self, task, token):
+        require(token == task.token if token else not (task.work == "running" and task.token), "not the holder")
+
+    def _begin(self, task, token=None):
+        task.attempts += not task.numbered
+        task.work, task.numbered, task.token, task.session, task.expires = "running", False, token, None, 0
+
+    def _renew(self, task):
+        if self.graph.state(task) in ("ready", "running"):
+            task.work, task.expires, task.graced = "running", self.now + task.term, False
+            self.look()
+
+    def _succeed(self, task):
+        task.work, task.token = "verifying" if task.method else "completed", None
+
+    def _give_back(self, task):
+        task.work, task.token, task.due, task.numbered = None, None, 0, True
+
+    def _move(self, task, to, token, result):
+        state = self.graph.state(task)
+        if to == "reopened":
+            to = "pending" if state == "completed" else None
+        if to == "cancelled":
+            require(state != "completed" and task.work != "failed", "its work has ended")
+            self._cancel(task)
+        elif (to, state) == ("failed", "verifying"):
+            self._judge(task, "failed")
+        elif (to, state) == ("completed", "completed"):
+            require(result is None, "it has its outcome")
+        elif to in ("pending", "ready", "retried"):
+            self._send_back(task, state, to, token)
+        elif to and task.container:
+            require(to == "completed" and result is None, "its state follows its children")
+            require(state in ("pending", "running") and not self.graph.is_blocked(task), "blocked or stopped")
+            require(all(self.graph.state(one) in FINISHED for one in self.graph.children[task.id]), "open children")
+            task.closed, task.reopened = True, False
+        elif to == "running":
+            require(state == "ready" or (state == "running" and token), "it can't be taken")
+            if state == "ready":
+                self._begin(task)
+        elif to:
+            self._require_claim(task, token)
+            require(state in ("ready", "running") or (token and state != "pending"), "it is not under way")
+            if state == "ready" and not token:
+                self._begin(task)
+            if to == "completed":
+                self._succeed(task)
+            else:
+                task.work, task.token, task.failures = "failed", None, task.failures + 1
+
+    def _send_back(self, task, state, to, token):
+        require(state != "verifying", "it awaits a verdict")
+        require(to != "ready" or state != "pending" or not self.graph.is_blocked(task), "it is blocked")
+        if to == "retried":
+            stopped = state in ("failed", "cancelled", "scheduled")
+            require(stopped or (task.container and state != "completed"), "nothing to retry")
+        if task.container and state == "completed":
+            task.reopened, task.closed = True, False
+            self._revive(task)
+        elif task.container or state in ("failed", "cancelled", "completed"):
+            self._retry(task)
+        elif state == "running":
+            self._require_claim(task, token)
+            self._give_back(task)
+        elif state == "scheduled" and to != "pending":
+            task.due = 0
+
+    def _cancel(self, task):
+        if self.graph.state(task) in FINISHED:
+            return
+        task.token = None
+        if task.container:
+            task.cancelled, task.closed = True, False
+        elif task.work != "failed":
+            task.work = "cancelled"
+        for child in self.graph.children[task.id]:
+            self._cancel(child)
+
+    def _revive(self, task):
+        """Nothing is open inside a cancelled container."""
+        for above in self.graph.lineage(task):
+            above.cancelled = False
+
+    def _retry(self, task):
+        self._revive(task)
+        if not task.container:
+            task.attempts += task.attempts > 0 and not task.numbered
+            task.numbered = task.attempts > 0
+        if not task.container or task.verdict == "failed":
+            self._clear(task)
+        for child in self.graph.children[task.id]:
+            state = self.graph.state(child)
+            if state in ("failed", "cancelled") or (child.container and state != "completed"):
+                self._retry(child)
+
+    def _clear(self, task):
+        task.work = task.token = task.verdict = None
+        task.failures, task.losses, task.due = 0, 0, task.not_before
+
+    def _doubt(self, task):
+        """Completed work needs a verdict again."""
+        task.verdict, task.work = None, None if task.container else "verifying"
+        self._revive(task)
+
+    def _judge(self, task, verdict):
+        require(task.method, "no method")
+        state = self.graph.state(task)
+        if verdict == task.verdict:
+            return
+        require(state in ("verifying", "completed") or verdict == "pending", "the work is not finished")
+        if state == "completed":
+            self._doubt(task)
+            self.look()
+        if verdict != "pending":
+            task.verdict = verdict
+            task.work = None if task.container else {"verified": "completed", "failed": "failed"}[verdict]
+
+    # Resetting and deleting
+
+    def _built_on(self, task):
+        """What depends on the task, or on a container of it, having completed."""
+        graph = self.graph
+        done = [above for above in graph.lineage(task) if graph.state(above) == "completed"]
+        return [dependent for above in done for dependent in graph.dependents(above)]
+
+    def _require_nothing_built_on(self, tasks, exempt=()):
+        for dependent in (dependent for task in tasks for dependent in self._built_on(task)):
+            for below in self.graph.subtree(dependent):
+                started = self.graph.state(below) in STARTED or below.expanded
+                require(below.id in exempt or not started, "a dependent has started")
+
+    def reset(self, task_id, dependents):
+        graph, waiting, chosen, gone = self.graph, [self.get(task_id)], {}, set()
+        while waiting:
+            task = waiting.pop()
+            if task.id not in chosen:
+                chosen[task.id] = task
+                if task.expanded:
+                    gone |= {below.id for below in graph.subtree(task)[1:]}
+                else:
+                    waiting += graph.children[task.id]
+                waiting += graph.dependents(task) + self._built_on(task) if dependents else []
+        self._require_nothing_built_on(chosen.values(), chosen.keys() | gone)
+        require(all(task.id in gone or not task.needs & gone for task in self.tasks.values()), "a subtask is needed")
+        for task in chosen.values():
+            self._revive(task)
+            self._clear(task)
+            task.attempts, task.numbered, task.closed, task.reopened = 0, False, False, False
+            if task.expanded:
+                self._make_leaf(task, None)
+        self._erase(gone)
+        return chosen.keys() - gone
+
+    def delete(self, task_id, force):
+        graph, task = self.graph, self.get(task_id)
+        needed = graph.state(task) != "completed" and graph.dependents(task)
+        require(force or not (graph.children[task_id] or needed), "it needs force")
+        gone = {below.id for below in graph.subtree(task)}
+        self._take_out(task)
+        self._erase(gone)
+        return gone
+
+    def _erase(self, gone):
+        self.tasks = {task_id: task for task_id, task in self.tasks.items() if task_id not in gone}
+        for task in self.tasks.values():
+            task.needs -= gone
