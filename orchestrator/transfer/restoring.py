@@ -40,7 +40,7 @@ def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict
     past |= {name: fields.timestamp(time) for name, time in times.items() if time}
     past |= {"history": [*map(_entry, history)], "notes": [*map(_entry, task.notes)]}
     more |= {"history": bool(history), "notes": len(task.notes), "erred": bool(status.last_error)}
-    more |= task.counters.model_dump(by_alias=False) if task.counters else {}
+    more |= task.counters.model_dump(by_alias=False, exclude_none=True) if task.counters else {}
     more["verdict"] = task.verification_status if task.verification_status != "pending" else None
     texts |= {"error": status.last_error, "progress": status.progress, "verdict_notes": task.verification_notes}
     texts["result"] = None if task.result is None else codec.encode(task.result, "The result")

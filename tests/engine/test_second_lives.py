@@ -67,13 +67,21 @@ def test_a_task_made_ready_before_its_time_is_imported_ready(tasks):
     assert imported(tasks).get(early).state == "ready"
 
 
-def test_an_imported_container_is_not_taken_for_a_workers_attempt(tasks, worker):
-    tasks.submit(plan(job("work")))
-    taken = worker.take()[0]
-    (child,) = tasks.add_subtasks(taken.task_id, [{"title": "part"}], token=taken.token).task_ids
+def test_an_imported_container_is_not_taken_for_a_workers_attempt(tasks):
+    (parent,) = tasks.submit(plan(job("work"))).task_ids
+    tasks.start(parent)
+    (child,) = tasks.add_subtasks(parent, [{"title": "part"}]).task_ids
     copy = imported(tasks)
     copy.delete(child)
-    assert copy.start(taken.task_id).task.execution_status.attempts == 2
+    assert copy.start(parent).task.execution_status.attempts == 2
+
+
+def test_an_imported_workers_attempt_costs_nothing_after_a_reset(tasks, worker):
+    (task_id,) = tasks.submit(plan(job("work"))).task_ids
+    worker.take()
+    tasks.reset(task_id)
+    worker.take()
+    assert imported(tasks).start(task_id).task.execution_status.attempts == 1
 
 
 def test_a_reopened_container_is_imported_open(tasks):

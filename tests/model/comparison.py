@@ -93,7 +93,9 @@ class Comparison(RuleBasedStateMachine):
         changed = {above.id for task in left for above in self.model.graph.lineage(task)}
         for task in left:
             self.model.apply(self.model.interrupt, task)
-        self.match(Still(copy))
+        self.match(still := Still(copy))
+        numbered = {key for key, task in still.records().items() if task.more.get("numbered")}
+        assert all(task.numbered == (task.id in numbered) for task in left if not task.once), "An attempt was spent"
         for original, copied in zip(_tasks(exported, changed), _tasks(lines.export(copy.engine), changed), strict=True):
             assert copied == original, f"Imported {_only(copied, original)} for {_only(original, copied)}"
         self.tally["histories"] += 1
