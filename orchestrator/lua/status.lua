@@ -61,7 +61,12 @@ local function of_group(args)
   if args.brief then return reply end
   if outcome ~= 'completed' and outcome ~= 'cancelled' then
     causes.of_group(found, main.id, { 'waiting', 'stuck' })
-    if main.more.verdict == 'failed' then table.insert(found.stuck, main) end
+    -- A rejected container has nothing failed in it, and may be under a whole chain of failed ones.
+    for _, task in ipairs(causes.sample({ 'failed:container' }, main.id, MOST_DEPTH + 1)) do
+      if task.more.verdict == 'failed' and not found.seen[task.id] and #found.stuck < SAMPLE then
+        table.insert(found.stuck, task)
+      end
+    end
     local ready = causes.sample(lanes.WORKER, main.id, SAMPLE)
     for _, task in ipairs(found.moving) do
       ready[#ready + 1] = task

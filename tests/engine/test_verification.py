@@ -83,3 +83,11 @@ def test_a_verdict_cannot_be_withdrawn_once_a_dependent_has_started(tasks):
     for changes in ({"verificationStatus": "failed"}, {"verificationStatus": "pending"}, {"verificationMethod": "New"}):
         with pytest.raises(ConflictError, match="resetDependents"):
             tasks.update(first, changes)
+
+
+def test_a_group_names_a_rejected_container_at_any_depth_as_its_cause(tasks):
+    group = tasks.submit(plan(CHECKED, {"parent": 0}))
+    parent, child = group.task_ids
+    tasks.complete(child)
+    tasks.verify(parent, "failed", "Not live")
+    assert [row.id for row in tasks.status(group.group_id).root_causes] == [parent]
