@@ -11,12 +11,16 @@ local function new_parent(task, args)
   return main
 end
 
-local function current_dependencies(task)
-  return lists.text('dependencies', task.id) .. ' '
-end
-
-local function is_among(text, id)
-  return string.find(text, ' ' .. id .. ' ', 1, true)
+-- Which of some ids the task already depends on.
+local function among_dependencies(task, ids)
+  local wanted, found = {}, {}
+  for _, id in ipairs(ids) do
+    wanted[id] = true
+  end
+  for id in string.gmatch(lists.text('dependencies', task.id), '%d+') do
+    if wanted[id] then found[id] = true end
+  end
+  return found
 end
 
 -- A container's own state does not tell, since a cancelled one may hold finished work.
@@ -32,10 +36,10 @@ local require_unstarted = steps.visitors.require_unstarted
 local function check_graph(task, args)
   local parent, added = new_parent(task, args), false
   if args.dependencies then
-    local current = current_dependencies(task)
+    local current = among_dependencies(task, args.dependencies)
     for _, id in ipairs(args.dependencies) do
       records.get(id)
-      added = added or not is_among(current, id)
+      added = added or not current[id]
       cycles.forbid('f' .. id)
     end
     if added then require_unstarted(task, 'take a new dependency') end
@@ -103,7 +107,7 @@ end
 
 -- Returns the change in the number of things that the task waits for.
 local function set_dependencies(task, args)
-  local current, parent, change = current_dependencies(task), records.parent(task), 0
+  local current, parent, change = among_dependencies(task, args.dependencies), records.parent(task), 0
   if not args.keep then
     change = (parent and parent.waits > 0 and 1 or 0) - task.waits
     for number = 1, lists.page_count('dependencies', task.id) do
@@ -112,7 +116,7 @@ local function set_dependencies(task, args)
     lists.clear('dependencies', task.id)
   end
   for _, id in ipairs(args.dependencies) do
-    local dependency, is_new = records.find(id), not is_among(current, id)
+    local dependency, is_new = records.find(id), not current[id]
     if is_new then plans.link(task, dependency) elseif not args.keep then lists.append('dependencies', task.id, id) end
     if (is_new or not args.keep) and dependency.state ~= 'completed' then change = change + 1 end
   end

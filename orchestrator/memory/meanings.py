@@ -34,6 +34,10 @@ def model() -> TextEmbedding:
     return TextEmbedding(MODEL, cache_dir=str(platformdirs.user_cache_path("taskloom", appauthor=False)), threads=1)
 
 
+def pack(vector: NDArray[Any]) -> bytes:
+    return base64.b64encode(vector.astype(np.float16).tobytes())
+
+
 class Meanings:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._model, self._lock = engine, model(), threading.Lock()
@@ -98,8 +102,8 @@ class Meanings:
             for (number, entry), vector in zip(batch.items(), vectors, strict=True):
                 if self._waiting.get(number) is entry:
                     del self._waiting[number]
-                    self._vectors[self._rows[number]] = short = vector.astype(np.float16)
-                    stored.append((str(number), entry[0], base64.b64encode(short.tobytes())))
+                    self._vectors[self._rows[number]] = vector.astype(np.float16)
+                    stored.append((str(number), entry[0], pack(vector)))
         try:
             self._engine.write("embed", {"vectors": stored})
         except TaskloomError as error:

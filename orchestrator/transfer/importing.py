@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from orchestrator import fields, submission
+from orchestrator import fields, limits, submission
 from orchestrator.engine import Engine
 from orchestrator.memory.store import Memories, memory_number
 from orchestrator.outlines import Outline, Space
 from orchestrator.parsing import task_number
-from orchestrator.transfer.records import Cargo, Report, SpaceRecord
+from orchestrator.transfer.records import Cargo, Report, SpaceRecord, TaskRecord
 from orchestrator.transfer.repair import Repair
 from orchestrator.transfer.restoring import Restoration
 
@@ -92,6 +92,17 @@ def _import_space(engine: Engine, record: SpaceRecord, dry_run: bool) -> int:
     return _merge(record, space.read()) if dry_run else space.revise(lambda outline: _merge(record, outline))
 
 
+def _inherit(new: list[TaskRecord], earlier: dict[str, TaskRecord]) -> None:
+    """A task whose parent was imported earlier is not put under it, so it takes on what that waits for."""
+    for task in new:
+        above = earlier.get(task.parent_id or "")
+        for _ in range(limits.DEPTH):  # not for ever, even in a damaged file
+            if not above:
+                break
+            task.dependencies += above.dependencies
+            above = earlier.get(above.parent_id or "")
+
+
 def run(engine: Engine, cargo: Cargo, *, dry_run: bool = False) -> Report:
     """Tasks are stored all at once. If an import is cut short, running it again finishes it."""
     header, origins, sought = cargo.header, {}, []
@@ -102,6 +113,7 @@ def run(engine: Engine, cargo: Cargo, *, dry_run: bool = False) -> Report:
     found = [one for part in _batches(sought) for one in engine.read("origins", {"sought": part})]
     stored = {task.id: one for task, one in zip(cargo.tasks, found, strict=True) if one}
     new, remarks = [task for task in cargo.tasks if task.id not in stored], list(cargo.remarks)
+    _inherit(new, {task.id: task for task in cargo.tasks if task.id in stored})
     repair = Repair(new, {key: state for key, (_, state) in stored.items()}, remarks.append)
     keeps_ids = header is not None and not stored
     places = {task.id: int(task_number(task.id)) - 1 if keeps_ids else place for place, task in enumerate(new)}

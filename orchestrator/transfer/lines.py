@@ -61,7 +61,7 @@ def export(engine: Engine) -> Iterator[str]:
 
 
 def _add(cargo: Cargo, kind: str, value: Any) -> None:
-    if kind == HEADER and isinstance(value, dict) and value.get("format") != FORMAT:
+    if kind == HEADER and isinstance(value, dict) and str(value.get("format")) != str(FORMAT):
         raise InvalidInputError(
             f"It is in export format {value.get('format')}, and this Taskloom reads format {FORMAT}."
         )

@@ -53,49 +53,43 @@ class Repair:
         return started
 
     def _drop_impossible(self, started: set[str]) -> None:
-        for task in self._tasks.values():
-            task.dependencies = list(dict.fromkeys(task.dependencies))
-            for dependency in list(task.dependencies):
-                if dependency not in self._tasks and dependency not in self._stored:
-                    self._drop(task, dependency, "there is no such task in the file")
-                elif task.id in started and not self.is_done(dependency):
-                    self._drop(task, dependency, "work on the task was done although this is unfinished")
+        handed_down: dict[str | None, list[str]] = {}
+        for task in self.parents_first:
+            own = task.dependencies = list(dict.fromkeys(task.dependencies))
+            for dependency in [other for other in own if other not in self._tasks and other not in self._stored]:
+                self._drop(task, dependency, "there is no such task in the file")
+            inherited = [other for other in handed_down.get(task.parent_id, ()) if other not in own]
+            if task.id not in started:
+                task.dependencies += inherited
+                continue
+            unfinished = [other for other in own if not self.is_done(other)]
+            is_open = task.state not in _STARTED and task.id in self.children
+            for dependency in unfinished:
+                kept = ", so only its open subtasks keep the dependency" * is_open
+                self._drop(task, dependency, f"work on the task was done although this is unfinished{kept}")
+            handed_down[task.id] = inherited + unfinished
+
+    def _needs(self, node: Node) -> list[Node]:
+        task = self._tasks[node[0]]
+        if node[1]:
+            return [(task.id, False), *((child.id, True) for child in self.children.get(task.id, ()))]
+        above = [(task.parent_id, False)] if task.parent_id else []
+        return above + [(other, True) for other in task.dependencies if other in self._tasks]
 
     def _break_cycles(self) -> None:
-        """Sort the graph, and whenever that sticks, drop one dependency of one cycle."""
-        needs: dict[Node, dict[Node, None]] = {}
-        for task in self._tasks.values():
-            start, finish = (task.id, False), (task.id, True)
-            needs[start] = {(other, True): None for other in task.dependencies if other in self._tasks}
-            needs[start] |= {(task.parent_id, False): None} if task.parent_id else {}
-            needs[finish] = {start: None} | {(child.id, True): None for child in self.children.get(task.id, ())}
-        followers = defaultdict(list)
-        for node, needed in needs.items():
-            for other in needed:
-                followers[other].append(node)
-        free = [node for node, needed in needs.items() if not needed]
-        places = {task_id: place for place, task_id in enumerate(self._tasks)}
-        for stuck in needs:
-            while True:
-                while free:
-                    for follower in followers.pop(node := free.pop(), ()):
-                        if needs[follower].pop(node, True) is None and not needs[follower]:
-                            free.append(follower)
-                if not needs[stuck]:
-                    break
-                # The one that points furthest down the file is the likeliest mistake.
-                node, needed_node = max(
-                    _dependencies_in_cycle(needs, stuck), key=lambda edge: places[edge[1][0]] - places[edge[0][0]]
-                )
-                self._drop(self._tasks[node[0]], needed_node[0], "it would close a cycle")
-                del needs[node][needed_node]
-                free += [node] * (not needs[node])
-
-
-def _dependencies_in_cycle(needs: dict[Node, dict[Node, None]], node: Node) -> list[tuple[Node, Node]]:
-    following: dict[Node, Node] = {}
-    while node not in following:
-        following[node] = next(iter(needs[node]))
-        node = following[node]
-    walked = list(following.items())
-    return [(one, other) for one, other in walked[list(following).index(node) :] if not one[1] and other[1]]
+        """One depth-first pass, from the end of the file so that an edge that points down it is the one to go."""
+        finished: set[Node] = set()
+        for task in reversed(self._tasks.values()):
+            path = {(task.id, True): iter(self._needs((task.id, True)))}
+            while path:
+                node = next(reversed(path))
+                needed = next(path[node], None)
+                if needed is None:
+                    finished.add(path.popitem()[0])
+                elif needed in path:
+                    # Only a dependency can be dropped, and it is the one kind of edge from a start to a finish.
+                    while node[1] or not needed[1]:
+                        needed, node = path.popitem()[0], next(reversed(path))
+                    self._drop(self._tasks[node[0]], needed[0], "it would close a cycle")
+                elif needed not in finished:
+                    path[needed] = iter(self._needs(needed))

@@ -176,3 +176,23 @@ def test_another_projects_tasks_come_in_too_however_odd_their_values(tasks):
     assert taskloom_json("import", project("2026-02-02T00:00:00Z", details="\ud83d" + "x" * 110_000))["tasks"] == 4
     second = tasks.get("t6")
     assert (second.completed, second.group_id, len(second.notes)) == (False, "master-", 4)
+
+
+def test_open_subtasks_keep_a_dependency_that_their_parent_cannot(tasks):
+    subtasks = [{"id": 1, "title": "done", "status": "done"}, {"id": 2, "title": "open"}]
+    cousin = {"id": 1, "title": "cousin", "dependencies": [2]}
+    file = {"tasks": [
+        {"id": 1, "title": "first"},
+        {"id": 2, "title": "half done", "dependencies": [1], "subtasks": subtasks},
+        {"id": 3, "title": "knot", "subtasks": [cousin]},
+    ]}  # fmt: skip
+    subtasks[1]["dependencies"] = [3]
+    assert len(taskloom_json("import", write_plan(file))["leftOut"]) == 2
+    subtasks.append({"id": 3, "title": "later"})
+    taskloom("import", write_plan(file))
+    found = by_title(tasks)
+    assert ("first" in needs(found, "open"), needs(found, "later"), found["later"].state) == (
+        True,
+        ["first"],
+        "pending",
+    )
