@@ -48,6 +48,14 @@ class Pulse(NamedTuple):
     running: int
     waiting: int
     suspended: bool
+    tokens: str
+    turn: int
+
+    def revoked_since(self, earlier: "Pulse") -> set[str]:
+        """The claims that have gone although the session has reported nothing in between."""
+        if self.turn < 0 or self.turn != earlier.turn:
+            return set()
+        return set(earlier.tokens.split()) - set(self.tokens.split())
 
 
 def queue_names(workspace: str, handlers: Sequence[str]) -> list[str]:

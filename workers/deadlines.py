@@ -1,7 +1,8 @@
 """When a process must be killed because one of its handlers has not stopped."""
 
 import math
-import time
+
+from workers import awake
 
 GRACE = 2.0  # seconds that a handler has to stop by itself
 _LONGEST_DEFERRAL = 60.0
@@ -14,20 +15,26 @@ class Deadlines:
 
     def watch(self, token: str, seconds: float, error: str | None) -> None:
         """`error` is what the attempt fails with if it is killed. A revoked one has none."""
-        deadline = time.monotonic() + seconds + GRACE
+        deadline = awake.now() + seconds + GRACE
         if deadline < self._by_token.get(token, (math.inf,))[0]:
             self._by_token[token] = deadline, error
 
     def clear(self, token: str) -> None:
         self._by_token.pop(token, None)
 
+    def postpone(self, seconds: float) -> None:
+        """The handlers were paused for this long. Those that have lost their claims get no more time."""
+        for token, (deadline, error) in list(self._by_token.items()):
+            if error:
+                self._by_token[token] = deadline + seconds, error
+
     def defer(self) -> None:
         """Hold off a little, for a neighbour that could not be run again."""
-        self._deferred_until = time.monotonic() + GRACE
+        self._deferred_until = awake.now() + GRACE
 
     def overdue(self) -> dict[str, str] | None:
         """None if no handler is overdue. Otherwise the errors, by token, of all that are past their time."""
-        now, watched = time.monotonic(), list(self._by_token.items())
+        now, watched = awake.now(), list(self._by_token.items())
         slack = _LONGEST_DEFERRAL if now < self._deferred_until else 0
         if all(deadline + slack > now for _, (deadline, _) in watched):
             return None

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from orchestrator.session import Session
+from orchestrator.session import Pulse, Session
 from orchestrator.settings import Settings
 from workers import reaper
 from workers.deadlines import Deadlines
@@ -30,6 +30,7 @@ class Horse:
         self.session, self.deadlines = session, Deadlines()
         self.enlisted = self.drained = False
         self.descriptions: dict[str, str] | None = None
+        self.pulse: Pulse | None = None
         ours, theirs = socket.socketpair()
         with theirs:
             # Its own group, so that Ctrl-C reaches only the supervisor. Our output may be a protocol, so it gets none.
@@ -50,6 +51,11 @@ class Horse:
     def send(self, *message: object) -> None:
         """Never blocks, even if the child has stopped reading."""
         self._outbox.put(message)
+
+    def revoke(self, token: str) -> None:
+        """The child must stop that handler, or say that it has none, or be killed."""
+        self.deadlines.watch(token, 0, None)
+        self.send("revoke", token)
 
     def _post(self) -> None:
         while message := self._outbox.get():

@@ -12,6 +12,7 @@ from typing import Any
 from orchestrator import Orchestrator, TaskloomError
 from orchestrator.engine import Engine
 from orchestrator.session import Assignment, Exchange, Report, Session, interrupted
+from workers import awake
 from workers.attempt import NOTHING, Attempt
 from workers.context import Services
 from workers.runnable import Runnable
@@ -21,6 +22,7 @@ log = logging.getLogger("taskloom.worker")
 
 _SLOTS_A_CALL = 256
 _BYTES_A_CALL = 2_000_000
+_SILENCE = 2.0  # seconds without a tick, after which this process checks its claims unprompted
 
 
 class Slots:
@@ -45,6 +47,7 @@ class Slots:
         self._stopping: set[str] = set()
         self._may_have_work, self._draining, self._verify = True, False, False
         self._turn = 0
+        self._prompt = self._loop.call_later(_SILENCE, self.receive, "tick", 0)
         self._counts = {"completed": 0, "failed": 0}
         self._busy_seconds, self._counted_at = 0.0, time.monotonic()
         self.last_error: str | None = None
@@ -63,6 +66,7 @@ class Slots:
                 await asyncio.sleep(0)  # quick handlers finish here, and are reported together
             else:
                 await self._woken.wait()
+        self._prompt.cancel()
         self._threads.close()
         self._caller.shutdown()
         self._services.writer.shutdown()
@@ -86,7 +90,9 @@ class Slots:
         self._woken.set()
 
     def _tick(self, held: int) -> None:
-        self._verify = bool(self._running or held)
+        self._prompt.cancel()
+        self._prompt = self._loop.call_later(_SILENCE, self.receive, "tick", 0)
+        self._verify = self._verify or bool(self._running or held)
         if self._stopping and any(one.assignment.once and one.stopped is None for one in self._running.values()):
             self._tell("defer")
         if any(self._counts.values()):
@@ -147,11 +153,17 @@ class Slots:
         if timeout := (assignment.timeout_ms / 1000 if assignment.timeout_ms else runnable.timeout):
             error = f"Timed out after {timeout:g} s."
             self._tell("watch", assignment.token, timeout, error)
-            attempt.timer = self._loop.call_later(timeout, lambda: self._stop(attempt, attempt.fail(error, True)))
+            attempt.timer = self._loop.call_later(timeout, self._time_out, attempt, awake.now() + timeout, error)
         if runnable.is_async:
             attempt.task = self._loop.create_task(self._run(attempt))
         else:
             self._threads.start(attempt)
+
+    def _time_out(self, attempt: Attempt, deadline: float, error: str) -> None:
+        if (left := deadline - awake.now()) > 0:
+            attempt.timer = self._loop.call_later(max(left, 0.001), self._time_out, attempt, deadline, error)
+        else:
+            self._stop(attempt, attempt.fail(error, True))
 
     async def _run(self, attempt: Attempt) -> None:
         self._finish(attempt, await attempt.run_async())

@@ -16,6 +16,7 @@ from orchestrator.engine import Engine
 from orchestrator.session import Session, queue_names
 from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
+from workers import awake
 from workers.horse import Horse, Options
 from workers.presence import RqWorker
 
@@ -34,6 +35,7 @@ class Supervisor:
         self._inbox: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
         self._owed: list[Callable[[], None]] = []  # calls to make when Redis is back
         self._draining = self._ended = self._away = False
+        self._ticked = awake.now()
         self._horse: Horse
         self._rq: RqWorker
 
@@ -43,7 +45,8 @@ class Supervisor:
     def run(self) -> None:
         self._spawn()
         try:
-            self._rq = RqWorker(self._engine.redis, self.name, self.hear, self._horse.session.bell)
+            patient = Engine(self._engine.server, self._engine.workspace)
+            self._rq = patient.persist(partial(RqWorker, patient.redis, self.name, self.hear, self._horse.session.bell))
             self._supervise()
         finally:
             self._horse.kill()
@@ -93,9 +96,13 @@ class Supervisor:
     def _tick(self) -> None:
         if self._horse.has_ended() and self._inbox.empty():  # a process that it forked may hold the link open
             self._inbox.put((self._horse.session.id, "closed"))
+        paused, now = self._horse.is_paused(), awake.now()
+        if paused:
+            self._horse.deadlines.postpone(now - self._ticked)
+        self._ticked = now
         try:
             self._pay()
-            if self._horse.descriptions is not None and not self._horse.is_paused():
+            if self._horse.descriptions is not None and not paused:
                 self._renew(self._horse, self._horse.descriptions)
         except TaskloomError as error:
             if not self._away:
@@ -107,7 +114,12 @@ class Supervisor:
             self._away = False
 
     def _renew(self, horse: Horse, descriptions: dict[str, str]) -> None:
-        pulse = horse.session.renew()
+        earlier, horse.pulse = horse.pulse, (pulse := horse.session.renew())
+        # A bell can be lost, and a child that one handler holds up can't ask for itself.
+        for token in pulse.revoked_since(earlier) if earlier else ():
+            horse.revoke(token)
+        if horse.enlisted and not pulse.alive:
+            horse.revoke(horse.session.id)  # no handler has this token, so the child checks them all
         if not (pulse.alive and horse.enlisted):
             horse.session.enlist(descriptions, self._settings.limits)
         if not horse.enlisted:
@@ -166,8 +178,7 @@ class Supervisor:
         elif kind == "listening" or (kind == "work" and subject in self._horse.session.handlers):
             self._horse.send("work")
         elif kind == "revoked" and subject.startswith(self._horse.session.id):
-            self._horse.deadlines.watch(subject, 0, None)
-            self._horse.send("revoke", subject)
+            self._horse.revoke(subject)
 
     def _on_command(self, command: str, job: str | None) -> None:
         if command == "shutdown":

@@ -50,16 +50,22 @@ steps.operations.enlist = {
 }
 
 -- In: session, handlers, and worker if RQ is to show its jobs.
--- Out: alive (false once the lease has lapsed), running, waiting, suspended.
+-- Out: alive (false once the lease has lapsed), running, waiting, suspended, tokens (those held, as one string),
+-- and turn (that of the session's last whole exchange, or -1 if one may be under way).
 steps.operations.renew = {
   concurrent = true,
   phases = { function(args, outcome)
     outcome.alive = redis.call('ZSCORE', call.prefix .. 'leases', args.session) and true or false
     if outcome.alive then call.write('ZADD', call.prefix .. 'leases', call.digits(call.now + LEASE), args.session) end
-    local held, jobs = crew.held(args.session), {}
-    for i = 1, math.min(#held, SHOWN_EXECUTIONS) do
-      jobs[i] = rq.job_id(held[i], records.find(held[i]).serial)
+    local held, jobs, tokens = crew.held(args.session), {}, {}
+    tables.preload('tasks', held)
+    for i, id in ipairs(held) do
+      local task = records.find(id)
+      tokens[i] = task.token
+      if i <= SHOWN_EXECUTIONS then jobs[i] = rq.job_id(id, task.serial) end
     end
+    local last = not call.suspended and tables.get('sessions', args.session)
+    outcome.tokens, outcome.turn = table.concat(tokens, ' '), last and tonumber(string.match(last, '^%d+')) or -1
     if args.worker then rq.show_executions(args.worker, jobs, LEASE) end
     outcome.running, outcome.waiting, outcome.suspended = #held, 0, rq.is_suspended()
     tables.preload('load', args.handlers)
