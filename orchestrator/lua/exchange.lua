@@ -19,7 +19,9 @@ local function finish(args)
     local task, outcome = records.find(report[1]), report[3]
     if task and task.token == report[2] and (task.state == 'running' or outcome ~= 'interrupted') then
       task.reported = true
+      local started = task.started -- a late report ends the attempt that began then
       attempts.adopt(task, args.worker, report[2])
+      task.started = started
       if outcome == 'completed' then
         attempts.complete(task, report[4] ~= 'null' and report[4])
       elseif outcome == 'failed' then

@@ -10,6 +10,7 @@ import pytest
 from rq import Worker
 
 from orchestrator.connection import Server
+from orchestrator.session import Session
 from orchestrator.settings import Settings
 from support.programs import HANDLERS, child_of, is_alive, record, started, worker
 from support.proxy import Proxy
@@ -122,3 +123,14 @@ def test_a_worker_starts_although_redis_goes_away_just_after_the_first_check(tas
     monkeypatch.setattr(supervisor, "RqWorker", lambda usual, *rest: register(next(connections, usual), *rest))
     with Pool(Settings.load(handlers=[HANDLERS]), 1, 1):
         assert tasks.is_offered("step")
+
+
+def test_a_late_result_is_recorded_with_the_time_at_which_its_attempt_started(tasks):
+    [task_id] = tasks.submit(plan(job("work"))).task_ids
+    session = Session(tasks.engine, "slow", ["work"])
+    session.enlist({"work": "{}"}, {})
+    [taken] = session.exchange(1, [], 1).assignments
+    elapse(tasks, 11)
+    session.exchange(2, [taken.completed("1")], 0)
+    lost, completed = tasks.get(task_id).history
+    assert (lost.outcome, completed.outcome, completed.started_at) == ("lost", "completed", lost.started_at)
