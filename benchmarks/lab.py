@@ -81,6 +81,9 @@ class Lab:
         until(lambda: len(self.tasks.workers()) >= processes)
         return process
 
+    def log(self) -> str:
+        return (self.folder / "log").read_text()
+
     def memory(self) -> int:
         """Stored data, without the buffers of clients and the log."""
         info = self.redis.info("memory")
@@ -111,6 +114,14 @@ def plan(parents: Iterable[Iterable[int]], handler: str | None = None, **params:
             for i, needs in enumerate(parents)
         ],
     }
+
+
+def check_trace(place: Lab, parents: list[list[int]]) -> None:
+    """By the tasks' own record, each ran once and after its parents. Task -1 is a warm-up."""
+    ended = [i for i in map(int, (place.folder / "trace").read_text().split()) if i >= 0]
+    order = {task: at for at, task in enumerate(ended)}
+    if sorted(ended) != list(range(len(parents))) or any(order[p] > order[i] for i in order for p in parents[i]):
+        raise RuntimeError("A task ran twice, early or not at all.")
 
 
 def seconds(action: Callable[[], object]) -> float:

@@ -337,8 +337,9 @@ class Orchestrator:
 
 
 def pace(began: float) -> float:
-    """How long a waiter rests between looks: it adds 2% to the wait at most, and spares a busy Redis."""
-    return min((time.monotonic() - began) / 50, 0.05)
+    """How long a waiter rests between looks. It adds about 2% to a wait, and spares a busy Redis."""
+    waited = time.monotonic() - began
+    return min(max(waited / 25, min(waited, 0.003)), 0.05)
 
 
 def _merged(given: object, fields: dict[str, Any]) -> object:

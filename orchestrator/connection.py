@@ -1,11 +1,14 @@
 """Connects to Redis by URL, or to the embedded server, and checks that the server is fit to hold tasks."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
+from weakref import WeakSet
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -66,11 +69,24 @@ def client(url: str) -> redis.Redis:
         raise InvalidInputError(f"{redact(url)} is not a Redis URL: {cause}.") from None
 
 
+def _forget_connections() -> None:
+    """A forked child must not share its parent's sockets."""
+    for server in _servers:
+        server._idle = []
+
+
+_servers: "WeakSet[Server]" = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_connections)
+
+
 class Server:
     """A pool of connections to one Redis. Safe to share between threads."""
 
     def __init__(self, connection: redis.Redis, url: str, data_dir: Path | None = None) -> None:
         self.redis, self.url, self._data_dir = connection, url, data_dir
+        self._idle: list[Any] = []
+        _servers.add(self)
         self.kept: dict[
             object, object
         ] = {}  # what is built from this server's data, and lasts as long as the connection
@@ -92,19 +108,27 @@ class Server:
             raise
         return server
 
-    def execute(self, *command: str | bytes | int) -> bytes:
-        """One command with a string reply, without the general client's per-call bookkeeping."""
+    def execute(self, command: tuple[str | bytes, ...]) -> bytes:
+        """One command with a string reply, without the pool's checks on each connection that it lends."""
         pool = self.redis.connection_pool
-        connection: Any = pool.get_connection()
         try:
-            connection.send_command(*command)
+            connection = self._idle.pop()
+        except IndexError:
+            connection = pool.get_connection()
+        try:
+            packed = hiredis.pack_command(command)  # type: ignore[arg-type]
+            connection.send_packed_command([packed], check_health=False)
             reply: bytes = connection.read_response()
-            return reply
-        except redis.ReadOnlyError:
-            connection.disconnect()  # it reaches a primary that has been demoted
+        except BaseException:
+            # It may be broken, or reach a primary that has been demoted. If so, the idle ones do too.
+            with suppress(IndexError):
+                while True:
+                    connection.disconnect()
+                    pool.release(connection)
+                    connection = self._idle.pop()
             raise
-        finally:
-            pool.release(connection)
+        self._idle.append(connection)
+        return reply
 
     def info(self) -> dict[str, Any]:
         """The server's INFO, or nothing if this user may not ask."""

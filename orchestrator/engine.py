@@ -82,46 +82,47 @@ class Engine:
             payload = to_json({key: value for key, value in args.items() if value is not None})
         except PydanticSerializationError as error:
             raise InvalidInputError(f"Some text is not valid Unicode: {error}") from None
-        while (reply := self._send(function, name, payload, *request))[:1] == b"B":
+        return self.send(function, name, payload, *request)
+
+    def send(self, function: str, name: str, payload: bytes, *request: str) -> Any:
+        """`read` and `write` for a caller that makes its own JSON, in which nothing may be null."""
+        start = ("FCALL", f"{self._name}_{function}", b"0", self.workspace, self._space)
+        while (reply := self.persist(self._execute, (*start, name, payload, *request)))[:1] == b"B":
             if receipt := reply[1:]:
                 request = (receipt.decode(),)
-            while (step := self._send("upkeep", "advance", b"{}")) == b"B":
+            advance = ("FCALL", f"{self._name}_upkeep", *start[2:], "advance", b"{}")
+            while (step := self.persist(self._execute, advance)) == b"B":
                 pass
             _decode(step)
         return _decode(reply)
 
-    def _send(self, function: str, name: str, payload: bytes, *request: str) -> bytes:
-        command: tuple[str | bytes | int, ...]
-        command = ("FCALL", f"{self._name}_{function}", 0, self.workspace, self._space, name, payload, *request)
+    def _execute(self, command: tuple[str | bytes, ...]) -> bytes:
+        try:
+            return self.server.execute(command)
+        except redis.ResponseError as error:
+            if "Function not found" not in str(error):
+                raise
+        self.redis.function_load(library().source, replace=True)
+        return self.server.execute(command)
 
-        def send() -> bytes:
-            try:
-                return self.server.execute(*command)
-            except redis.ResponseError as error:
-                if "Function not found" not in str(error):
-                    raise
-            self.redis.function_load(library().source, replace=True)
-            return self.server.execute(*command)
-
-        return self.persist(send)
-
-    def persist(self, action: Callable[[], T]) -> T:
+    def persist(self, action: Callable[..., T], *arguments: object) -> T:
         """Run something that is safe to repeat until Redis answers, or patience runs out."""
-        deadline, pause = None, 0.01
+        deadline, pause = None, 0.0
         while True:
             try:
-                return action()
+                return action(*arguments)
             except redis.RedisError as error:
                 if not isinstance(error, _AWAY) and not str(error).startswith("BUSY"):
                     raise _store_error(error) from error
                 # By the wall clock, as request ids expire: a machine that slept must not repeat a write.
                 deadline = deadline or time.time() + self.patience
-                if time.time() >= deadline or isinstance(error, redis.AuthenticationError):
+                # One more try even with no patience, since the connection may only have gone stale.
+                if (pause and time.time() >= deadline) or isinstance(error, redis.AuthenticationError):
                     raise self.server.unavailable(error) from None
                 time.sleep(pause)
                 if time.time() >= deadline + 60:
                     raise UnavailableError("This process was paused while Redis was away.") from None
-                pause = min(pause * 2, 0.5)
+                pause = min(pause * 2 + 0.01, 0.5)
                 self.server.recover()
 
 

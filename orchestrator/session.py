@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
 from orchestrator import fields
 from orchestrator.engine import Engine
 from orchestrator.settings import Limit
@@ -93,13 +95,18 @@ class Session:
         self, turn: int, done: Sequence[Report], free: int, *, verify: bool = False, job: str | None = None
     ) -> Exchange:
         """Record outcomes and claim for free slots. Repeating a turn claims nothing more."""
-        args = {"session": self.id, "worker": self.worker, "handlers": self.handlers, "turn": turn}
-        rows, again, held = self.engine.write(
-            "exchange", args | {"done": done, "free": free, "verify": verify, "job": job}
-        )
-        return Exchange(
-            [*map(Assignment._make, rows)], None if again is None else again / 1000, None if held is None else set(held)
-        )
+        args = {
+            "session": self.id,
+            "worker": self.worker,
+            "handlers": self.handlers,
+            "turn": turn,
+            "done": done,
+            "free": free,
+        }
+        if verify or job:
+            args |= {"verify": verify, "job": job or False}
+        rows, again, held = self.engine.send("upkeep", "exchange", to_json(args))
+        return Exchange([*map(Assignment._make, rows)], again and again / 1000, None if held is None else set(held))
 
     def show_progress(self, assignment: Assignment, text: str) -> None:
         self.engine.write("progress", {"id": assignment.task_id[1:], "token": assignment.token, "text": text})

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import time
 import traceback
 from typing import Any
 
@@ -18,10 +19,11 @@ NOTHING: Report = ()  # the engine already knows how the attempt ended
 
 
 class Attempt:
-    __slots__ = ("_services", "assignment", "context", "expanding", "runnable", "stopped", "task", "timer")
+    __slots__ = ("_services", "assignment", "began", "context", "expanding", "runnable", "stopped", "task", "timer")
 
     def __init__(self, assignment: Assignment, runnable: Runnable, services: Services) -> None:
         self.assignment, self.runnable, self._services = assignment, runnable, services
+        self.began = time.monotonic()
         self.context = TaskContext(assignment, services)
         self.stopped: Report | None = None  # replaces whatever the handler goes on to do
         self.expanding = False  # its handler has returned subtasks, and adding them ends its claim

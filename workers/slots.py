@@ -49,7 +49,7 @@ class Slots:
         self._turn = 0
         self._prompt = self._loop.call_later(_SILENCE, self.receive, "tick", 0)
         self._counts = {"completed": 0, "failed": 0}
-        self._busy_seconds, self._counted_at = 0.0, time.monotonic()
+        self._busy_seconds = 0.0
         self.last_error: str | None = None
 
     async def run(self, job: str | None = None) -> None:
@@ -100,6 +100,8 @@ class Slots:
             self._counts, self._busy_seconds = dict.fromkeys(self._counts, 0), 0.0
 
     def _take_done(self) -> list[Report]:
+        if len(self._done) == 1:
+            return [self._done.pop()]
         size = count = 0
         for count, report in enumerate(self._done, 1):
             size += len(report[3])
@@ -113,9 +115,8 @@ class Slots:
         call = partial(self._session.exchange, self._turn, self._take_done(), free, verify=self._verify, job=job)
         self._verify, self._may_have_work = False, self._may_have_work and not free
         reply = await self._persist(call)
-        self._count_time()
-        for assignment in reply.assignments:
-            self._start(assignment)
+        if on_threads := [attempt for attempt in map(self._start, reply.assignments) if not attempt.task]:
+            self._threads.start(on_threads)
         if reply.held is not None:
             self._reconcile(reply.held)
         if reply.again == 0 or len(reply.assignments) == free:
@@ -142,12 +143,7 @@ class Slots:
                 pause = min(pause * 2 + 0.02, 1.0)
                 await asyncio.sleep(pause)
 
-    def _count_time(self) -> None:
-        now = time.monotonic()
-        self._busy_seconds += (now - self._counted_at) * len(self._running)
-        self._counted_at = now
-
-    def _start(self, assignment: Assignment) -> None:
+    def _start(self, assignment: Assignment) -> Attempt:
         runnable = self._handlers[assignment.handler]
         attempt = self._running[assignment.token] = Attempt(assignment, runnable, self._services)
         if timeout := (assignment.timeout_ms / 1000 if assignment.timeout_ms else runnable.timeout):
@@ -156,8 +152,7 @@ class Slots:
             attempt.timer = self._loop.call_later(timeout, self._time_out, attempt, awake.now() + timeout, error)
         if runnable.is_async:
             attempt.task = self._loop.create_task(self._run(attempt))
-        else:
-            self._threads.start(attempt)
+        return attempt
 
     def _time_out(self, attempt: Attempt, deadline: float, error: str) -> None:
         if (left := deadline - awake.now()) > 0:
@@ -181,7 +176,7 @@ class Slots:
 
     def _finish(self, attempt: Attempt, report: Report) -> None:
         token = attempt.assignment.token
-        self._count_time()
+        self._busy_seconds += time.monotonic() - attempt.began
         del self._running[token]
         if attempt.timer or attempt.stopped is not None:
             self._stopping.discard(token)

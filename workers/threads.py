@@ -4,10 +4,13 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from orchestrator.session import Report
 from workers.attempt import Attempt
+
+_LINGER, _LINGER_EACH = 0.0003, 0.00003  # seconds
 
 
 class Threads:
@@ -18,9 +21,21 @@ class Threads:
         self._waiting: SimpleQueue[Attempt | None] = SimpleQueue()
         self._finished: deque[tuple[Attempt, Report]] = deque()
         self._threads = self._busy = 0
-        self._signalled = False
+        self._signalled = self._lingering = False
+        self._all_finished: SimpleQueue[None] = SimpleQueue()
 
-    def start(self, attempt: Attempt) -> None:
+    def start(self, attempts: list[Attempt]) -> None:
+        """Waits a moment for them if nothing else is on a thread, since quick ones are then reported together."""
+        self._lingering = not self._busy
+        for attempt in attempts:
+            self._start(attempt)
+        if self._lingering:
+            with suppress(Empty):
+                self._all_finished.get(timeout=_LINGER + _LINGER_EACH * len(attempts))
+            self._lingering, self._all_finished = False, SimpleQueue()
+            self._collect()
+
+    def _start(self, attempt: Attempt) -> None:
         self._busy += 1
         if self._busy > self._threads:
             self._threads += 1
@@ -34,7 +49,10 @@ class Threads:
     def _work(self) -> None:
         while attempt := self._waiting.get():
             self._finished.append((attempt, attempt.run()))
-            if not self._signalled:
+            if self._lingering:
+                if len(self._finished) == self._busy:
+                    self._all_finished.put(None)
+            elif not self._signalled:
                 self._signalled = True
                 self._loop.call_soon_threadsafe(self._collect)
 

@@ -10,27 +10,25 @@ attempts.DURATIONS = DURATIONS
 local tally
 
 function attempts.open()
-  tally = {}
+  tally = nil
 end
 
 local function measure(task, outcome)
-  local figures = tally[task.handler] or {}
-  tally[task.handler] = figures
   local took, bucket = call.now - task.started, 1
   while DURATIONS[bucket] and took > DURATIONS[bucket] do
     bucket = bucket + 1
   end
-  bucket = DURATIONS[bucket] or 'longer'
-  figures[outcome] = (figures[outcome] or 0) + 1
-  figures[bucket] = (figures[bucket] or 0) + 1
-  if took > 0 then figures.ms = (figures.ms or 0) + took end
+  tally = tally or {}
+  local figure = task.handler .. ' ' .. outcome .. ' ' .. call.digits(bucket)
+  tally[figure] = (tally[figure] or 0) + 1
+  if took > 0 then tally[task.handler] = (tally[task.handler] or 0) + took end
 end
 
+-- "handler outcome N" counts attempts by their place among DURATIONS, and "handler" adds up their time.
 function attempts.flush()
-  for handler, figures in pairs(tally) do
-    for name, amount in pairs(figures) do
-      call.write('HINCRBY', call.prefix .. 'figures', handler .. ' ' .. name, call.digits(amount))
-    end
+  if not tally then return end
+  for figure, amount in pairs(tally) do
+    call.write('HINCRBY', call.prefix .. 'figures', figure, call.digits(amount))
   end
 end
 
@@ -57,6 +55,13 @@ local function set_error(task, problem)
   task.more.erred = problem and true or nil
 end
 
+-- Setting an absent field to nil still makes Lua grow the table, so these look first.
+local function drop_claim(task)
+  local more = task.more
+  task.token = ''
+  if more.lease then more.lease, more.graced, more.user = nil, nil, nil end
+end
+
 -- Ends the current attempt. The caller then moves the task.
 function attempts.close(task, outcome, problem, traceback)
   local entry = attempts.entry(task, outcome, call.now)
@@ -64,12 +69,14 @@ function attempts.close(task, outcome, problem, traceback)
   measure(task, outcome)
   remember(task, entry)
   if problem then set_error(task, problem) end
-  task.token, task.more.lease, task.more.graced, task.more.user = '', nil, nil, nil
+  drop_claim(task)
 end
 
 local function number(task, holder)
-  if not task.more.numbered then task.attempts = task.attempts + 1 end
-  task.more.numbered, task.more.lapsed, task.holder, task.started = nil, nil, holder, call.now
+  local more = task.more
+  if more.numbered then more.numbered = nil else task.attempts = task.attempts + 1 end
+  if more.lapsed then more.lapsed = nil end
+  task.holder, task.started = holder, call.now
 end
 
 function attempts.start(task, holder, token)
@@ -82,23 +89,25 @@ end
 -- token, by a holder whose lease has lapsed while nobody else took the task.
 function attempts.adopt(task, holder, token)
   if task.state == 'running' then return end
+  local started = token and task.started or call.now
   if token then
     task.more.numbered, holder = true, task.more.lapsed.holder
     if task.state ~= 'ready' then states.transition(task, 'ready') end
   end
   number(task, holder)
+  task.started = started
 end
 
 function attempts.complete(task, result)
   if result then tables.set('result', task.id, result) end
-  set_error(task, nil)
+  if task.more.erred then set_error(task, nil) end
   task.succeeded = true
   if task.more.verify then
     attempts.close(task, 'completed')
     return states.transition(task, 'verifying')
   end
   measure(task, 'completed')
-  task.token, task.more.lease, task.more.graced, task.more.user = '', nil, nil, nil
+  drop_claim(task)
   states.transition(task, 'completed')
 end
 

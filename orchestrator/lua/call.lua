@@ -10,45 +10,64 @@ local BUDGET = 1500
 local MOST_ARGUMENTS = 4000 -- `unpack` fails near 8,000. Even, so that pairs stay together.
 local REMOVALS = { DEL = true, HDEL = true, SREM = true, ZREM = true }
 
-local commands, batches, removals, additions
+local commands, batches, removals, additions, direct
+local redis_call, format = redis.call, string.format
 
 function call.refuse(kind, message)
   error({ refusal = kind, message = message }, 0)
 end
 
 function call.discard()
-  commands, batches, removals, additions = {}, {}, {}, {}
+  commands, batches, removals, additions, direct = nil, nil, nil, nil, false
 end
 
 -- `space` names a private space within the workspace, or is ''.
 function call.open(workspace, space)
-  local prefix = 'taskloom:' .. workspace .. space .. ':'
+  if workspace ~= call.workspace or space ~= call.space then
+    call.prefix, call.workspace_prefix = 'taskloom:' .. workspace .. space .. ':', 'taskloom:' .. workspace .. ':'
+    call.workspace, call.space = workspace, space
+  end
+  local prefix = call.prefix
   local meta = redis.call('HMGET', prefix .. 'meta', 'format', 'skew', 'budget', 'operation', 'limits')
   local time = redis.call('TIME')
-  call.prefix, call.workspace, call.space, call.workspace_prefix = prefix, workspace, space, 'taskloom:' .. workspace .. ':'
   call.now = time[1] * 1000 + math.floor(time[2] / 1000) + (tonumber(meta[2]) or 0)
+  call.clock = format('%d', call.now)
   call.budget, call.spent = tonumber(meta[3]) or BUDGET, 0
   call.versioned, call.suspended = meta[1], meta[4]
   call.limits = meta[5] and cjson.decode(meta[5]) or {}
-  call.discard()
-  if meta[1] and tonumber(meta[1]) > FORMAT then
+  if tonumber(meta[1] or 0) > FORMAT then
     call.refuse('store', 'Workspace "' .. workspace .. '" is stored in format ' .. meta[1]
       .. ', and this Taskloom reads up to format ' .. FORMAT .. '. Upgrade Taskloom.')
   end
 end
 
+-- Formatting a number is slow, and most are small.
+local SMALL = {}
+for number = 0, 255 do
+  SMALL[number] = format('%d', number)
+end
+
 function call.digits(number)
-  return string.format('%d', number)
+  return SMALL[number] or format('%d', number)
 end
 
 -- Queues one command. These run in order, after the batches.
 function call.write(...)
+  if direct then return redis_call(...) end
+  commands = commands or {}
   commands[#commands + 1] = { ... }
 end
 
 -- Adds one or two arguments to the single `command key ...` of this call. Removals run first.
 -- DEL takes no key of its own: pass ''.
 function call.batch(command, key, first, second)
+  if direct then
+    if second then return redis_call(command, key, first, second) end
+    if key == '' then return redis_call(command, first) end
+    return redis_call(command, key, first)
+  elseif not batches then
+    batches, removals, additions = {}, {}, {}
+  end
   local by_key = batches[command]
   if not by_key then
     by_key = {}
@@ -71,22 +90,32 @@ function call.ring(message)
   call.write('PUBLISH', call.prefix .. 'bell', message)
 end
 
-function call.has_writes()
-  return #removals + #additions + #commands > 0
+local function send(queued)
+  for i = 1, queued and #queued or 0 do
+    redis_call(unpack(queued[i]))
+  end
 end
 
 function call.flush()
-  if not call.versioned and call.has_writes() then
-    redis.call('HSET', call.prefix .. 'meta', 'format', FORMAT)
-    redis.call('SADD', 'taskloom-workspaces', call.workspace)
-    call.versioned = true
-  end
-  for _, phase in ipairs({ removals, additions, commands }) do
-    for i = 1, #phase do
-      redis.call(unpack(phase[i]))
-    end
-  end
+  send(removals)
+  send(additions)
+  send(commands)
   call.discard()
+end
+
+-- Once nothing can be refused, a few writes are cheaper made at once than gathered.
+function call.write_directly()
+  call.flush()
+  direct = true
+end
+
+function call.record_format()
+  call.write('HSET', call.prefix .. 'meta', 'format', FORMAT)
+  call.write('SADD', 'taskloom-workspaces', call.workspace)
+end
+
+function call.has_writes()
+  return commands or batches
 end
 
 return call

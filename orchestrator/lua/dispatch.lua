@@ -20,7 +20,7 @@ end
 
 function dispatch.start(task, args)
   -- With the turn, since a failover can make the same ticket be claimed twice.
-  attempts.start(task, args.worker, string.format('%s.%s.%d.%d', args.session, task.id, task.serial, args.turn))
+  attempts.start(task, args.worker, args.session .. '.' .. task.id .. '.' .. call.digits(task.serial) .. '.' .. args.turn_text)
   local limit = call.limits[task.handler]
   if limit and limit.per_minute then
     local key = call.prefix .. 'starts:' .. task.handler
@@ -45,6 +45,9 @@ end
 
 -- Shares out free slots, each to the handler with the fewest running, so a slow one can't fill them all.
 local function share(handlers, priority, free, allowed)
+  if #handlers == 1 then
+    return handlers, { [handlers[1]] = math.min(free, tickets.load(handlers[1])[priority], allowed[handlers[1]]) }
+  end
   local shares, room, running, candidates = {}, {}, {}, {}
   for _, handler in ipairs(handlers) do
     room[handler] = math.min(tickets.load(handler)[priority], allowed[handler])
@@ -52,10 +55,6 @@ local function share(handlers, priority, free, allowed)
       candidates[#candidates + 1] = handler
       shares[handler], running[handler] = 0, tickets.running(handler)
     end
-  end
-  if #candidates == 1 then
-    shares[candidates[1]] = math.min(free, room[candidates[1]])
-    return candidates, shares
   end
   for _ = 1, free do
     local best
@@ -71,20 +70,21 @@ end
 -- Claims up to `args.free` tasks into `outcome.claimed`. Sets `outcome.again` to how soon it is worth
 -- asking again without being told.
 function dispatch.claim(args, outcome)
-  local handlers, allowed, claimed, bytes = {}, {}, outcome.claimed, 0
-  if #args.handlers > 1 then tables.preload('load', args.handlers) end
+  local handlers, allowed, urgency, claimed, bytes = {}, {}, 3, outcome.claimed, 0
+  tables.preload('load', args.handlers)
   for i = 1, #args.handlers do
     local handler = args.handlers[(i + args.turn) % #args.handlers + 1] -- ties go to each in turn
-    local load = tickets.load(handler)
-    local waiting, wait = load[1] + load[2] + load[3], nil
+    local load = tickets.may_wait(handler) and tickets.load(handler)
+    local waiting, wait = load and load[1] + load[2] + load[3] or 0, nil
     if waiting > 0 then
       handlers[#handlers + 1] = handler
+      urgency = load[1] > 0 and 1 or load[2] > 0 and urgency > 2 and 2 or urgency
       allowed[handler], wait = dispatch.allowance(handler)
       if wait and waiting > allowed[handler] then outcome.again = math.min(wait, outcome.again or wait) end
     end
   end
   if #handlers == 0 or rq.is_suspended() then return end
-  for priority = 1, 3 do
+  for priority = urgency, 3 do
     local candidates, shares = share(handlers, priority, args.free - #claimed, allowed)
     for _, handler in ipairs(candidates) do
       local wanted, more = shares[handler], true

@@ -9,19 +9,16 @@
 -- Out: tasks as [id, token, handler, attempt, key, params, timeout, sources, once], again, held.
 
 local function finish(args)
-  local ids = {}
-  for i, report in ipairs(args.done) do
-    ids[i] = report[1]
+  if #args.done > 1 then
+    local ids = views.map(args.done, function(report) return report[1] end)
+    tables.preload('tasks', ids)
+    tables.preload('dependents', ids)
   end
-  tables.preload('tasks', ids)
-  tables.preload('dependents', ids)
   for _, report in ipairs(args.done) do
     local task, outcome = records.find(report[1]), report[3]
     if task and task.token == report[2] and (task.state == 'running' or outcome ~= 'interrupted') then
       task.reported = true
-      local started = task.started -- a late report ends the attempt that began then
-      attempts.adopt(task, args.worker, report[2])
-      task.started = started
+      if task.state ~= 'running' then attempts.adopt(task, args.worker, report[2]) end
       if outcome == 'completed' then
         attempts.complete(task, report[4] ~= 'null' and report[4])
       elseif outcome == 'failed' then
@@ -56,12 +53,13 @@ local function claim(args, outcome)
   local last = tables.get('sessions', args.session)
   if not last then return end
   local turn, ids = string.match(last, '^(%d+)(.*)')
+  args.turn_text = call.digits(args.turn)
   if args.turn <= tonumber(turn) then
     if args.turn == tonumber(turn) then outcome.claimed = lists.split(ids) end
     return
   end
   if args.job then claim_job(args, outcome) elseif args.free > 0 then dispatch.claim(args, outcome) end
-  tables.set('sessions', args.session, call.digits(args.turn) .. ' ' .. table.concat(outcome.claimed, ' '))
+  tables.set('sessions', args.session, args.turn_text .. ' ' .. table.concat(outcome.claimed, ' '))
 end
 
 local function reply(outcome, args)
@@ -70,16 +68,16 @@ local function reply(outcome, args)
     local task = records.find(id)
     if task and task.state == 'running' and string.sub(task.token, 1, #prefix) == prefix then
       local more = task.more
-      rows[#rows + 1] = string.format('["t%s","%s","%s",%d,"%d-%d",', id, task.token, task.handler, task.attempts,
-        task.created, more.resets or 0) .. (tables.get('params', id) or '{}') .. ',' .. (more.timeout or 'null')
-        .. ',' .. (more.sources and tables.get('sources', id) or 'null') .. (more.once and ',true]' or ',false]')
+      rows[#rows + 1] = '["t' .. id .. '","' .. task.token .. '","' .. task.handler .. '",' .. call.digits(task.attempts) .. ',"'
+        .. call.digits(task.created) .. '-' .. call.digits(more.resets or 0) .. '",' .. (tables.get('params', id) or '{}') .. ','
+        .. (more.timeout or 'null') .. ',' .. (more.sources and tables.get('sources', id) or 'null') .. (more.once and ',true]' or ',false]')
     end
   end
   local held = args.verify and views.map(crew.held(args.session), function(id) return records.find(id).token end)
   return '[[' .. table.concat(rows, ',') .. '],' .. (outcome.again or 'null') .. ',' .. (held and cjson.encode(held) or 'null') .. ']'
 end
 
-steps.operations.exchange = { phases = { finish, claim }, reply = reply }
+steps.operations.exchange = { phases = { finish, claim }, quiet = true, reply = reply }
 
 -- In: id, token, text. Replaces what a running attempt shows as its progress or output.
 steps.operations.progress = {

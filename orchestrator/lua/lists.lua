@@ -6,6 +6,7 @@
 local lists = {}
 
 local PAGE_BYTES = 1000
+local ZERO = string.byte('0')
 
 local get, set = tables.get, tables.set
 
@@ -37,6 +38,8 @@ end
 
 -- Returns the text of a page, counted from 1, and whether another follows.
 function lists.page(name, id, number)
+  local value = get(name, id)
+  if value and string.byte(value) == ZERO then return string.sub(value, 2), false end
   local full, last = head(name, id)
   if number > full then return last, false end
   return get(name, id .. ':' .. number) or '', true

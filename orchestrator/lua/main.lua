@@ -96,7 +96,7 @@ local function entry(run)
       steps.open(nil)
       return run(arguments[3], cjson.decode(arguments[4]), arguments[5])
     end)
-    store.open() -- lets go of what the call had cached
+    if (call.spent or 0) > 100 then store.open() end -- lets go of what the call had cached
     if ok then return reply end
     if is_refusal(reply) then return 'E' .. cjson.encode(reply) end
     error(reply, 0)

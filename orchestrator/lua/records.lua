@@ -19,7 +19,7 @@ records.TEXTS = {
   'result', 'error', 'progress', 'links',
 }
 
-local LAYOUT = '["%s","%s","%s",%d,%d,%d,"%s",%d,%d,"%s",%d,%d,%s,%d,"%s",%d,%s]'
+local encode, decode = cjson.encode, cjson.decode
 -- Where `task.stored`, the record as it was read, has the fields that indexes are made from.
 records.AT = { state = 1, root = 2, priority = 6, handler = 7, serial = 9, ticket = 10, token = 15, due = 16 }
 
@@ -36,7 +36,7 @@ local LEAF_STANDING = {
 
 function records.children_done(task)
   local counts = task.more.counts
-  return counts.pending + counts.ready + counts.running + counts.paused + counts.failed == 0
+  return counts.running + counts.pending == 0 and counts.ready + counts.paused + counts.failed == 0
     and (counts.completed > 0 or task.more.closed) and not task.more.reopened
 end
 
@@ -49,6 +49,8 @@ function records.standing(task)
     return LEAF_STANDING[task.state] or (task.attempts > 0 and 'running' or 'ready')
   elseif more.cancelled then
     return 'cancelled'
+  elseif counts.running > 0 then
+    return 'running'
   elseif records.children_done(task) then
     if not more.verify or more.verdict == 'verified' then return 'completed' end
     return more.verdict == 'failed' and 'failed' or 'running'
@@ -66,7 +68,7 @@ function records.find(id)
     local text = tables.get('tasks', id)
     task = false
     if text then
-      local row = cjson.decode(text)
+      local row = decode(text)
       task = {
         id = id, stored = row, state = row[1], root = row[2], parent = row[3], order = row[4], waits = row[5],
         priority = row[6], handler = row[7], attempts = row[8], serial = row[9], ticket = row[10],
@@ -125,11 +127,13 @@ function records.create(id, priority, handler, more)
 end
 
 function records.encode(task)
-  local created, holder = task.created, task.holder
-  return string.format(LAYOUT, task.state, task.root, task.parent, task.order, task.waits, task.priority,
-    task.handler, task.attempts, task.serial, task.ticket, created, task.changed - created,
-    holder == '' and '""' or cjson.encode(holder), task.started - created, task.token, task.due,
-    next(task.more) and cjson.encode(task.more) or '{}')
+  local created, holder, more, digits = task.created, task.holder, task.more, call.digits
+  return '["' .. task.state .. '","' .. task.root .. '","' .. task.parent .. '",' .. digits(task.order) .. ','
+    .. digits(task.waits) .. ',' .. digits(task.priority) .. ',"' .. task.handler .. '",' .. digits(task.attempts) .. ','
+    .. digits(task.serial) .. ',"' .. task.ticket .. '",' .. (created == call.now and call.clock or digits(created)) .. ','
+    .. digits(task.changed - created) .. ',' .. (holder == '' and '""' or encode(holder)) .. ','
+    .. digits(task.started - created) .. ',"' .. task.token .. '",' .. digits(task.due) .. ','
+    .. (next(more) and encode(more) or '{}') .. ']'
 end
 
 function records.changed()

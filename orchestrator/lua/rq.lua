@@ -3,25 +3,29 @@ local rq = {}
 
 local PRIORITIES = { 'high', 'medium', 'low' }
 local KEPT = { finished = 25, failed = 1000 } -- tickets a queue
+local SLACK = 15 -- more than that, so that old ones go in batches
 local EXECUTION = 'claim'
 local JOB = RQ_PREFIX .. ':job:'
 local RESULTS = RQ_PREFIX .. ':results:'
 
-local stamped, stamp
+local stamped, stamp, stamped_second, date
 
 -- The call's time as RQ writes it. Lua in Redis has no calendar, so this is the usual
 -- days-to-date sum over years that start in March.
 local function timestamp()
-  if stamped ~= call.now then
-    local floor = math.floor
-    local days, ms = floor(call.now / 86400000) + 719468, call.now % 86400000
-    local era, day = floor(days / 146097), days % 146097
-    local year = floor((day - floor(day / 1460) + floor(day / 36524) - floor(day / 146096)) / 365)
-    day = day - (365 * year + floor(year / 4) - floor(year / 100))
-    local month = floor((5 * day + 2) / 153)
-    stamped, stamp = call.now, string.format('%04d-%02d-%02dT%02d:%02d:%02d.%03d000Z',
-      era * 400 + year + (month >= 10 and 1 or 0), (month + 2) % 12 + 1, day - floor((153 * month + 2) / 5) + 1,
-      floor(ms / 3600000), floor(ms / 60000) % 60, floor(ms / 1000) % 60, ms % 1000)
+  if stamped ~= call.clock then
+    local floor, second = math.floor, string.sub(call.clock, 1, -4)
+    if second ~= stamped_second then
+      local days, time = floor(second / 86400) + 719468, second % 86400
+      local era, day = floor(days / 146097), days % 146097
+      local year = floor((day - floor(day / 1460) + floor(day / 36524) - floor(day / 146096)) / 365)
+      day = day - (365 * year + floor(year / 4) - floor(year / 100))
+      local month = floor((5 * day + 2) / 153)
+      stamped_second, date = second, string.format('%04d-%02d-%02dT%02d:%02d:%02d.',
+        era * 400 + year + (month >= 10 and 1 or 0), (month + 2) % 12 + 1, day - floor((153 * month + 2) / 5) + 1,
+        floor(time / 3600), floor(time / 60) % 60, time % 60)
+    end
+    stamped, stamp = call.clock, date .. string.sub(call.clock, -3) .. '000Z'
   end
   return stamp
 end
@@ -35,7 +39,7 @@ function rq.queue_key(queue)
 end
 
 function rq.job_id(id, serial)
-  return string.format('%s-t%s-%d', call.workspace, id, serial)
+  return call.workspace .. '-t' .. id .. '-' .. call.digits(serial)
 end
 
 function rq.parse(job)
@@ -57,7 +61,7 @@ end
 
 -- RQ reads a registry's score as an expiry in seconds. Ours are milliseconds, so it never expires them.
 local function register(registry, queue, member)
-  call.batch('ZADD', RQ_PREFIX .. ':' .. registry .. ':' .. queue, call.digits(call.now), member)
+  call.batch('ZADD', RQ_PREFIX .. ':' .. registry .. ':' .. queue, call.clock, member)
 end
 
 -- A ticket carries no user text, because rq-dashboard renders some of its fields as HTML.
@@ -109,6 +113,7 @@ end
 -- Drops the oldest tickets of a registry that is about to gain `added`.
 function rq.trim(status, queue, added)
   local key = RQ_PREFIX .. ':' .. status .. ':' .. queue
+  if redis.call('ZCARD', key) + added <= KEPT[status] + SLACK then return end
   for _, job in ipairs(redis.call('ZREVRANGE', key, math.max(0, KEPT[status] - added), KEPT[status] + 1000)) do
     if status == 'failed' then rq.unregister(job, queue, status) else call.batch('ZREM', key, job) end
     rq.delete(job)

@@ -52,7 +52,8 @@ function states.recount(task)
   while task do
     if task.more.counts then
       if (task.more.closed or task.more.verdict) and not steps.operation.args.restoring then drop_outdated(task) end
-      if not task.unsettled then
+      -- One that is running, with work still open in it, most often stays so.
+      if not task.unsettled and not (task.state == 'running' and task.more.counts.running > 0 and not task.more.cancelled) then
         task.unsettled = true
         steps.later('settle', task.id)
       end
@@ -85,7 +86,7 @@ end
 -- Indexes, the ticket and the event are written from the record when the call ends.
 function states.transition(task, to, forced)
   local from = task.state
-  if not forced then states.require(task, to) end
+  if not forced and not MOVES[from][to] then states.require(task, to) end
   task.state, task.changed, task.due = to, call.now, 0
   records.touch(task)
   if task.handler ~= '' and not task.more.counts then

@@ -14,7 +14,7 @@ local stacks
 
 function steps.open(operation)
   steps.operation = operation
-  stacks = { soon = {}, later = {} }
+  stacks = operation and { soon = {}, later = {} }
   call.scratch_stored = operation and operation.stored
 end
 
@@ -30,14 +30,15 @@ end
 
 -- Calls a visitor with each task in a list, a page at a time.
 function steps.each(list, id, visitor, argument)
-  if tables.get(list, id) then steps.push('each', list, id, 1, visitor, argument) end
+  local soon = stacks.soon
+  if tables.get(list, id) then soon[#soon + 1] = { 'each', list, id, 1, visitor, argument } end
 end
 
 function steps.actions.each(list, id, number, visitor, argument)
   local text, more = lists.page(list, id, number)
   if more then steps.push('each', list, id, number + 1, visitor, argument) end
   local ids, visit = lists.split(text), steps.visitors[visitor]
-  if #ids > 2 then tables.preload('tasks', ids) end
+  tables.preload('tasks', ids)
   call.spent = call.spent + #ids * 0.2
   for i = 1, #ids do
     local task = records.find(ids[i])
@@ -65,6 +66,7 @@ end
 
 -- Adds a task to a list in the operation's outcome. All are counted and the first are named.
 function steps.report(name, id)
+  if steps.operations[steps.operation.name].quiet then return end
   local outcome = steps.operation.outcome
   local list = outcome[name] or { count = 0, ids = {} }
   outcome[name] = list
@@ -94,7 +96,13 @@ function steps.run()
   local operation = steps.operation
   local phases = steps.operations[operation.name].phases
   repeat
-    local step = take('soon') or take('later')
+    local soon = stacks.soon
+    local step = soon[#soon]
+    if step then
+      soon[#soon] = nil
+    elseif operation.stored or stacks.later[1] then
+      step = take('soon') or take('later')
+    end
     if step then
       call.spent = call.spent + 0.2
       steps.actions[step[1]](unpack(step, 2))

@@ -2,6 +2,7 @@
 local store = {}
 
 local AT = records.AT
+local FEW = 4
 
 -- Forgets everything read or changed, but not written, in this call.
 function store.open()
@@ -38,8 +39,7 @@ local function save_claim(task, stored)
   end
 end
 
-local function save_timer(task, stored)
-  if task.due == (stored and stored[AT.due] or 0) then return end
+local function save_timer(task)
   if task.due == 0 then return call.batch('ZREM', call.prefix .. 'timers', task.id) end
   call.batch('ZADD', call.prefix .. 'timers', call.digits(task.due), task.id)
   return task.state == 'scheduled' and task.due - call.now < 2000
@@ -54,15 +54,20 @@ local function save_due_date(task)
 end
 
 function store.commit()
-  local key, due_soon = call.prefix .. 'tasks', false
-  for _, task in ipairs(records.changed()) do
+  local key, due_soon, changed = call.prefix .. 'tasks', false, records.changed()
+  if not call.versioned and (#changed > 0 or call.has_writes() or tables.has_changes()) then call.record_format() end
+  if #changed > 0 and #changed <= FEW and call.spent < 50 then call.write_directly() end
+  for i = 1, #changed do
+    local task = changed[i]
     local stored = task.stored
     if task.state == 'deleted' then call.batch('HDEL', key, task.id) else call.batch('HSET', key, task.id, records.encode(task)) end
     save_lane(task, stored)
-    save_claim(task, stored)
-    due_soon = save_timer(task, stored) or due_soon
+    if task.due ~= (stored and stored[AT.due] or 0) then due_soon = save_timer(task) or due_soon end
     if task.more.due_at or task.had_due_date then save_due_date(task) end
-    tickets.save(task)
+    if task.serial > 0 then -- it has had a ticket
+      save_claim(task, stored)
+      tickets.save(task)
+    end
     if task.announced or not stored or stored[AT.state] ~= task.state then events.add(task) end
   end
   if due_soon then call.ring('timer') end

@@ -8,6 +8,7 @@ local BYTES_A_UNIT = 1000
 local MOST_FIELDS = 2000
 
 local values, dirty
+local redis_call = redis.call
 
 function tables.open()
   values, dirty = {}, {}
@@ -23,15 +24,11 @@ local function cache(name)
 end
 
 -- The scratch hash reaches Redis only when its operation outlasts a call.
-local function is_stored(name)
-  return name ~= 'scratch' or call.scratch_stored
-end
-
 function tables.get(name, field)
   local known = values[name] or cache(name)
   local value = known[field]
   if value == nil then
-    value = is_stored(name) and redis.call('HGET', call.prefix .. name, field) or false
+    value = (name ~= 'scratch' or call.scratch_stored) and redis_call('HGET', call.prefix .. name, field) or false
     known[field] = value
     call.spent = call.spent + 0.25 + (value and #value / BYTES_A_UNIT or 0)
   end
@@ -40,6 +37,7 @@ end
 
 -- Reads many fields in one command. Only for values that are known to be small.
 function tables.preload(name, fields)
+  if #fields < 2 then return end
   local known, missing, count = cache(name), {}, 0
   for i = 1, #fields do
     local field = fields[i]
@@ -49,7 +47,7 @@ function tables.preload(name, fields)
       missing[count] = field
     end
   end
-  if not is_stored(name) then return end
+  if name == 'scratch' and not call.scratch_stored then return end
   for first = 1, count, MOST_FIELDS do
     local last = math.min(count, first + MOST_FIELDS - 1)
     local found = redis.call('HMGET', call.prefix .. name, unpack(missing, first, last))
@@ -77,6 +75,10 @@ function tables.forget(name)
   values[name], dirty[name] = nil, nil
 end
 
+function tables.has_changes()
+  return next(dirty) ~= nil
+end
+
 function tables.flush()
   local batch = call.batch
   for name, changed in pairs(dirty) do
@@ -86,7 +88,6 @@ function tables.flush()
       if value then batch('HSET', key, field, value) else batch('HDEL', key, field) end
     end
   end
-  dirty = {}
 end
 
 return tables

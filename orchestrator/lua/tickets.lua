@@ -6,6 +6,7 @@
 local tickets = {}
 
 local RUNNING = 4 -- a load is {high, medium, low, running}
+local IDLE, NONE = { 0, 0, 0, 0 }, {}
 local SHORT_QUEUE = 256
 local COMPACTED_A_STEP = 250
 local AT = records.AT
@@ -13,31 +14,27 @@ local AT = records.AT
 local loads, fresh, ended
 
 function tickets.open()
-  loads, fresh, ended = {}, {}, { finished = {}, failed = {} }
+  loads, fresh, ended = {}, {}, nil
 end
 
 function tickets.load(handler)
   local load = loads[handler]
   if not load then
-    local stored = tables.get('load', handler) or '[0,0,0,0]'
-    load = cjson.decode(stored)
-    load.before = { unpack(load) }
+    local stored = tables.get('load', handler)
+    local before = stored and cjson.decode(stored) or IDLE
+    load = { before[1], before[2], before[3], before[4], before = before }
     loads[handler] = load
   end
   return load
 end
 
-function tickets.running(handler)
-  return tickets.load(handler)[RUNNING]
+-- A quick no for the idle handlers of a worker that has many.
+function tickets.may_wait(handler)
+  return loads[handler] or tables.get('load', handler)
 end
 
-local function count(task, change)
-  local status = task.ticket
-  local slot = status == 'queued' and task.priority or (status == 'started' or status == 'stock') and RUNNING
-  if slot then
-    local load = tickets.load(task.handler)
-    load[slot] = load[slot] + change
-  end
+function tickets.running(handler)
+  return tickets.load(handler)[RUNNING]
 end
 
 -- Taking an id from the middle of a long list is slow. It is left there for workers to skip, and
@@ -54,11 +51,17 @@ local function unqueue(task)
 end
 
 function tickets.set(task, status)
-  if task.ticket == 'queued' and task.in_queue ~= false then unqueue(task) end
-  count(task, -1)
+  local before, load = task.ticket, loads[task.handler] or tickets.load(task.handler)
+  if before == 'queued' then
+    load[task.priority] = load[task.priority] - 1
+    if task.in_queue ~= false then unqueue(task) end
+  elseif before == 'started' or before == 'stock' then
+    load[RUNNING] = load[RUNNING] - 1
+  end
   task.ticket = status
-  count(task, 1)
+  if status == 'started' or status == 'stock' then load[RUNNING] = load[RUNNING] + 1 end
   if status == 'queued' then
+    load[task.priority] = load[task.priority] + 1
     task.serial, task.in_queue = task.serial + 1, false
     local queue = rq.queue(task.handler, task.priority)
     local waiting = fresh[queue] or { taken = 0 }
@@ -75,23 +78,28 @@ function tickets.task(job)
   return task and task.serial == serial and task
 end
 
-local function preload(jobs)
-  local ids = {}
-  for _, job in ipairs(jobs) do
-    ids[#ids + 1] = rq.parse(job)
+-- The same for many, with false for each that is stale.
+local function tasks_of(jobs)
+  local ids, found = {}, {}
+  for i = 1, #jobs do
+    local id, serial = rq.parse(jobs[i])
+    ids[i], found[i] = id or '0', serial or 0
   end
   tables.preload('tasks', ids)
+  call.spent = call.spent + #jobs * 0.3
+  for i = 1, #jobs do
+    local task = records.find(ids[i])
+    found[i] = task and task.serial == found[i] and task
+  end
+  return found
 end
 
 -- Takes up to `most` tasks off a queue, oldest first. A task may be ready, or failed with its
 -- ticket requeued by hand. Also returns whether the queue may hold more.
 function tickets.pop(handler, priority, most)
   local queue, tasks = rq.queue(handler, priority), {}
-  local jobs = tickets.load(handler).before[priority] > 0 and redis.call('LPOP', rq.queue_key(queue), most) or {}
-  preload(jobs)
-  call.spent = call.spent + #jobs * 0.2
-  for _, job in ipairs(jobs) do
-    local task = tickets.task(job)
+  local jobs = tickets.load(handler).before[priority] > 0 and redis.call('LPOP', rq.queue_key(queue), most) or NONE
+  for _, task in ipairs(jobs[1] and tasks_of(jobs) or NONE) do
     if task and task.in_queue == nil and (task.ticket == 'queued' or task.ticket == 'failed') then
       task.in_queue = false
       tasks[#tasks + 1] = task
@@ -115,19 +123,18 @@ function steps.actions.compact(handler, priority, left)
     if left <= 2 * tickets.load(handler)[priority] then return end
   end
   local jobs = redis.call('LPOP', key, math.min(left, COMPACTED_A_STEP)) or {}
-  preload(jobs)
-  for _, job in ipairs(jobs) do
-    local task = tickets.task(job)
-    if task and task.ticket ~= '' then redis.call('RPUSH', key, job) end
+  for i, task in ipairs(tasks_of(jobs)) do
+    if task and task.ticket ~= '' then redis.call('RPUSH', key, jobs[i]) end
   end
-  call.spent = call.spent + #jobs * 0.3
   if #jobs > 0 and left > #jobs then steps.push('compact', handler, priority, left - #jobs) end
 end
 
 local function keep(status, job, queue, task)
-  local list = ended[status][queue] or {}
-  ended[status][queue] = list
-  list[#list + 1] = { job, task }
+  ended = ended or {}
+  local list = ended[status .. queue] or { status = status, queue = queue }
+  ended[status .. queue] = list
+  local size = #list
+  list[size + 1], list[size + 2] = job, task
 end
 
 function tickets.save(task)
@@ -157,18 +164,18 @@ function tickets.save(task)
 end
 
 local function flush_ended()
-  for status, queues in pairs(ended) do
-    for queue, list in pairs(queues) do
-      rq.trim(status, queue, #list)
-      for i, entry in ipairs(list) do
-        if #list - i < rq.room(status) then rq.finish(entry[1], queue, entry[2], status) else rq.delete(entry[1]) end
-      end
+  for _, list in pairs(ended) do
+    local status, queue = list.status, list.queue
+    local oldest = #list - 2 * rq.room(status)
+    rq.trim(status, queue, #list / 2)
+    for i = 1, #list, 2 do
+      if i > oldest then rq.finish(list[i], queue, list[i + 1], status) else rq.delete(list[i]) end
     end
   end
 end
 
 function tickets.flush()
-  flush_ended()
+  if ended then flush_ended() end
   for handler, load in pairs(loads) do
     local before, changed = load.before, load[RUNNING] ~= load.before[RUNNING]
     local waiting = load[1] + load[2] + load[3]

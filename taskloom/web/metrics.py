@@ -1,6 +1,6 @@
 """Prometheus metrics for every workspace. They are read from Redis, so each gateway gives the same."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 
@@ -36,16 +36,17 @@ class _Figures(Collector):
             for name, priority, waiting, waited_ms in found["queues"]:
                 depth.add_metric([workspace, name, PRIORITIES[priority]], waiting)
                 age.add_metric([workspace, name, PRIORITIES[priority]], waited_ms / 1000)
-            by_handler: dict[str, dict[str, int]] = defaultdict(dict)
-            for field, amount in dict(found["figures"]).items():
-                name, _, figure = field.partition(" ")
-                by_handler[name][figure] = int(amount)
-            for name, figures in by_handler.items():
-                bounds = {str(ms): str(ms / 1000) for ms in found["durations"]} | {"longer": "+Inf"}
-                buckets = [*zip(bounds.values(), accumulate(figures.pop(ms, 0) for ms in bounds), strict=True)]
-                durations.add_metric([workspace, name], buckets, figures.pop("ms", 0) / 1000)
-                for outcome, count in figures.items():
-                    attempts.add_metric([workspace, name, outcome], count)
+            ended, lengths = Counter[tuple[str, str]](), defaultdict[str, Counter[int]](Counter)
+            figures = {field: int(amount) for field, amount in dict(found["figures"]).items()}
+            for name, outcome, place in (field.split(" ") for field in figures if " " in field):
+                ended[name, outcome] += (count := figures[f"{name} {outcome} {place}"])
+                lengths[name][int(place)] += count
+            for labels, count in ended.items():
+                attempts.add_metric([workspace, *labels], count)
+            bounds = [*(str(ms / 1000) for ms in found["durations"]), "+Inf"]
+            for name, by_place in lengths.items():
+                buckets = zip(bounds, accumulate(by_place[place + 1] for place in range(len(bounds))), strict=True)
+                durations.add_metric([workspace, name], [*buckets], figures.get(name, 0) / 1000)
         yield from (tasks, workers, depth, age, attempts, durations)
 
 

@@ -10,8 +10,8 @@ def lose_replies(tasks, monkeypatch):
     """From when it is called, every other reply is lost after Redis has acted on the call."""
     execute, calls = tasks.engine.server.execute, []
 
-    def flaky(*command):
-        reply = execute(*command)
+    def flaky(command):
+        reply = execute(command)
         calls.append(command)
         if len(calls) % 2 and command[5] != "advance":
             raise redis.ConnectionError("reset by peer")

@@ -18,7 +18,7 @@ def watched(tasks, watch):
     class Watched(Server):
         def execute(self, *command):
             watch(command[5])
-            return super().execute(*command)
+            return super().execute(command)
 
     return Orchestrator(Engine(Watched(tasks.engine.redis, tasks.engine.server.url), "default"), "bob")
 
