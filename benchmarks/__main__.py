@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from benchmarks import features, fleet, interfaces, queues, scale
+from benchmarks import features, fleet, interfaces, queues, scale, serving
 
-PARTS = ("queues", "fleet", "interfaces", "features", "scale")
+PARTS = ("queues", "fleet", "interfaces", "serving", "features", "scale")
 FILES = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -19,6 +19,7 @@ def main(parts: tuple[str, ...], plans: tuple[Path, ...], conversations: tuple[P
         "queues": lambda: queues.main(chart),
         "fleet": lambda: fleet.main(list(plans)),
         "interfaces": interfaces.main,
+        "serving": serving.main,
         "features": lambda: features.main(list(conversations)),
         "scale": scale.main,
     }

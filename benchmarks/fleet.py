@@ -39,9 +39,10 @@ def _schedule(name: str, parents: list[list[int]]) -> list[object]:
         with lab() as place:
             place.worker(_SLOTS)
             place.run(plan([[]], "noop", i=-1))
-            runs.append(place.run(plan(parents, "nap", seconds=_NAP)))
+            runs.append((place.run(plan(parents, "nap", seconds=_NAP)), place.submit_seconds))
             check_trace(place, parents)
-    return [name, f"{len(parents):,}", ideal, sorted(runs)[1], f"{sorted(runs)[1] / ideal - 1:.1%}"]
+    took, submitting = sorted(runs)[1]
+    return [name, f"{len(parents):,}", ideal, took, f"{took / ideal - 1:.1%}", f"{(took - submitting) / ideal - 1:.1%}"]
 
 
 def _scaling() -> Iterator[list[object]]:
@@ -78,7 +79,7 @@ def _costs() -> Iterator[list[object]]:
 
 def main(plans: list[Path]) -> None:
     graphs = {path.stem: [task["dependencies"] for task in json.loads(path.read_text())["subtasks"]] for path in plans}
-    header = ["20 ms tasks, 32 slots", "tasks", "ideal, s", "measured, s", "over"]
+    header = ["20 ms tasks, 32 slots", "tasks", "ideal, s", "measured, s", "over", "over, once submitted"]
     table(header, (_schedule(*graph) for graph in (graphs or {"layers": SHAPES["layers"]}).items()))
     table(["worker processes, 1 s tasks, 8 slots each", "tasks/s", "of linear"], _scaling())
     table(["cost", "measured"], _costs())

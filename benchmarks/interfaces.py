@@ -112,7 +112,7 @@ async def _measure(place: Lab) -> None:
     def process(*command: str) -> float:
         return 1000 * seconds(lambda: subprocess.run(command, env=place.env, check=True, capture_output=True))
 
-    starts = [(await _first_reply(gateway()), await _first_reply(_EMPTY)) for _ in range(9)]
+    starts = [(await _first_reply(gateway()), await _first_reply(_EMPTY)) for _ in range(15)]
     runs = [(process(TASKLOOM, "status"), process(sys.executable, "-c", "import mcp.server")) for _ in range(9)]
     rows: list[list[object]] = [
         ["`createTaskGroup` with 1,000 subtasks", statistics.median(call.times["createTaskGroup large"]), "", ""]

@@ -92,7 +92,9 @@ class Lab:
     def run(self, plan: dict[str, Any]) -> float:
         """Seconds from the start of submission to the end of the graph."""
         began = time.perf_counter()
-        status = self.tasks.wait(self.tasks.submit(plan).group_id, 900)
+        group = self.tasks.submit(plan)
+        self.submit_seconds = time.perf_counter() - began
+        status = self.tasks.wait(group.group_id, 900)
         if status.outcome != "completed":
             raise RuntimeError(f"The graph is {status.outcome}: {status.reason}")
         return time.perf_counter() - began

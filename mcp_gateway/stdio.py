@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+import os
+import threading
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, BinaryIO
 
 from mcp.server.stdio import stdio_server
 
@@ -13,10 +15,12 @@ from mcp_gateway.subscriptions import Subscription
 from mcp_gateway.tokens import Identity
 from mcp_gateway.toolset import Call, Toolset
 from mcp_gateway.workspaces import Workspaces
-from orchestrator import UnavailableError
+from orchestrator import UnavailableError, limits
 from orchestrator.settings import Settings
 
 log = logging.getLogger("taskloom.gateway")
+
+MOST_LINE_BYTES = limits.PLAN_BYTES
 
 
 class _Stdio:
@@ -39,6 +43,44 @@ class _Stdio:
             self._unsubscribe[uri] = subscription.subscribe(notify)
 
 
+class _Lines:
+    """Requests, read on one thread. The SDK's own reader and writer spend three hand-offs on each call."""
+
+    def __init__(self, source: BinaryIO) -> None:
+        self._loop, self._lines = asyncio.get_running_loop(), asyncio.Queue[str]()
+        threading.Thread(target=self._read, args=[source], name="stdin", daemon=True).start()
+
+    def _read(self, source: BinaryIO) -> None:
+        while line := source.readline(MOST_LINE_BYTES):
+            if len(line) == MOST_LINE_BYTES and not line.endswith(b"\n"):
+                log.error("A request is over %d bytes, so the connection is being closed.", MOST_LINE_BYTES)
+                break
+            self._loop.call_soon_threadsafe(self._lines.put_nowait, line.decode(errors="replace"))
+        self._loop.call_soon_threadsafe(self._lines.put_nowait, "")
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while line := await self._lines.get():
+            yield line
+
+
+class _Replies:
+    def __init__(self, sink: BinaryIO) -> None:
+        self._sink = sink
+
+    async def write(self, text: str) -> None:
+        self._sink.write(text.encode())
+
+    async def flush(self) -> None:
+        self._sink.flush()
+
+
+def _take_stdio() -> tuple[Any, Any]:
+    """Whatever else this process prints then goes to standard error, and can't corrupt the protocol."""
+    source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    return _Lines(source), _Replies(sink)
+
+
 async def serve(settings: Settings, toolsets: Sequence[Toolset]) -> None:
     with closing(Workspaces(settings, (toolset.warm_up for toolset in toolsets))) as workspaces:
         try:
@@ -48,5 +90,5 @@ async def serve(settings: Settings, toolsets: Sequence[Toolset]) -> None:
         server = Gateway(
             toolsets, workspaces, _Stdio(Identity(user=settings.user, workspace=settings.workspace, role="admin"))
         ).server
-        async with stdio_server() as (reader, writer):
+        async with stdio_server(*_take_stdio()) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())

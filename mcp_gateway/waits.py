@@ -49,7 +49,7 @@ class _Watch:
                 with suppress(TaskloomError):
                     self._last = await look(read)
                 published.set_result(_Reading(self._last, self._next))
-                await asyncio.sleep(pace(began))
+                await asyncio.sleep(pace(began, self._last))
 
 
 class Waits:

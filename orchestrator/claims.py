@@ -11,8 +11,10 @@ from orchestrator.engine import Engine
 from orchestrator.errors import InvalidInputError
 from orchestrator.inputs import ClaimRequest
 from orchestrator.memory.store import Memories
-from orchestrator.models import Claim
+from orchestrator.models import Briefing, Claim
 from orchestrator.sweeper import sweep
+
+_BRIEFING_ROWS = 5
 
 
 def _deliver(engine: Engine, raw: views.Raw, token: str) -> Claim:
@@ -62,11 +64,21 @@ def claim(engine: Engine, user: str, request: ClaimRequest, request_id: str | No
     return list(_deliver_all(engine, list(reply["claims"]))), reply.get("event", "")
 
 
-def held(engine: Engine, user: str, agent: str) -> list[Claim]:
-    found: list[dict[str, str]] = []
-    after = None
-    while True:
-        page = engine.read("held", {"user": user, "agent": agent, "after": after})
-        found += page["claims"]
-        if not (after := page.get("after")):
-            return list(_deliver_all(engine, found))
+def briefing(engine: Engine, user: str, agent: str) -> Briefing:
+    holder, few = {"user": user, "agent": agent}, {"limit": _BRIEFING_ROWS, "cards": True}
+    found = engine.read_together(
+        held=("held", holder),
+        counts=("counts", {}),
+        recent=("recent", few),
+        ready=("ready", few),
+        stuck=("list", few | {"lanes": ["failed"], "descending": True}),
+        awaiting_verdict=("list", few | {"states": ["verifying"]}),
+    )
+    held = list((page := found["held"])["claims"])
+    while after := page.get("after"):
+        held += (page := engine.read("held", holder | {"after": after}))["claims"]
+    rows = {name: views.rows(found[name]["rows"]) for name in ("ready", "stuck", "awaiting_verdict")}
+    claims = list(_deliver_all(engine, held))
+    return Briefing.model_validate(
+        {"claims": claims, "counts": found["counts"], "recent": views.rows(found["recent"]), **rows}
+    )

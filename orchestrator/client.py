@@ -49,7 +49,6 @@ Id = str | int
 Fields = Mapping[str, Any]
 
 _RESULTS_IN_STATUS = 100  # a larger group's results are read with `get`
-_BRIEFING_ROWS = 10
 
 
 class Orchestrator:
@@ -208,11 +207,12 @@ class Orchestrator:
                     on_progress(progress)
                 if progress.outcome != "running" or time.monotonic() >= deadline:
                     return self.status(target)
+                time.sleep(pace(began, progress))
                 self._await_event(progress.event, deadline)
             except UnavailableError:
                 if time.monotonic() >= deadline:
                     raise
-            time.sleep(pace(began))
+                time.sleep(pace(began))
 
     def _await_event(self, after: str, deadline: float) -> None:
         if not self.engine.events(after, min(INTERVAL, deadline - time.monotonic()), most=1):
@@ -320,26 +320,15 @@ class Orchestrator:
 
     def resume(self, agent: str | None = None) -> Briefing:
         """The claims that this user holds under the agent's name, and how the workspace stands."""
-
-        def rows(**args: Any) -> builtins.list[views.Raw]:
-            return views.rows(self.engine.read("list", args | {"limit": _BRIEFING_ROWS, "cards": True})["rows"])
-
-        return Briefing.model_validate(
-            {
-                "claims": claims.held(self.engine, self.user, agent or self.user),
-                "counts": self.engine.read("overview", {"limit": 0})["counts"],
-                "recent": views.rows(self.engine.read("recent", {"limit": _BRIEFING_ROWS})),
-                "ready": self.ready(limit=_BRIEFING_ROWS).tasks,
-                "stuck": rows(lanes=["failed"], descending=True),
-                "awaiting_verdict": rows(states=["verifying"]),
-            }
-        )
+        return claims.briefing(self.engine, self.user, agent or self.user)
 
 
-def pace(began: float) -> float:
-    """How long a waiter rests between looks. It adds about 2% to a wait, and spares a busy Redis."""
+def pace(began: float, progress: Progress | None = None) -> float:
+    """How long a waiter rests between looks, to spare a busy Redis: less as the end comes near."""
     waited = time.monotonic() - began
-    return min(max(waited / 25, min(waited, 0.003)), 0.05)
+    if progress and (done := progress.counts.get("completed")):
+        return min(waited * (sum(progress.counts.values()) - done) / done / 3, waited, 0.05)
+    return min(waited / 10, 0.05)
 
 
 def _merged(given: object, fields: dict[str, Any]) -> object:

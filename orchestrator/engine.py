@@ -48,6 +48,10 @@ class Engine:
     def read(self, name: str, args: dict[str, Any]) -> Any:
         return self._call("read", name, args)
 
+    def read_together(self, **reads: tuple[str, dict[str, Any]]) -> dict[str, Any]:
+        """Several small reads in one call. Their arguments may hold no None."""
+        return dict(zip(reads, self.read("several", {"reads": list(reads.values())}), strict=True))
+
     def write(self, name: str, args: dict[str, Any], request_id: str | None = None) -> Any:
         if request_id is not None and not 0 < len(request_id) <= limits.NAME:
             raise InvalidInputError(f"A request id has 1 to {limits.NAME} characters.")

@@ -1,3 +1,15 @@
-from taskloom.cli import main
+"""The entry point of the `taskloom` command."""
 
-main(prog_name="taskloom")
+import gc
+
+
+def main() -> None:
+    # Imports and large plans make many objects and little garbage. Looking for it less often saves a tenth of a start.
+    gc.set_threshold(100_000)
+    from taskloom import cli
+
+    cli.main(prog_name="taskloom")
+
+
+if __name__ == "__main__":
+    main()

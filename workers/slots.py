@@ -21,6 +21,8 @@ from workers.threads import Threads
 log = logging.getLogger("taskloom.worker")
 
 _SLOTS_A_CALL = 256
+_FEW_SLOTS = 4
+_SECONDS_A_SLOT = 0.0004  # of calls, when only a few go in each, with room to spare
 _BYTES_A_CALL = 2_000_000
 _SILENCE = 2.0  # seconds without a tick, after which this process checks its claims unprompted
 
@@ -49,7 +51,7 @@ class Slots:
         self._turn = 0
         self._prompt = self._loop.call_later(_SILENCE, self.receive, "tick", 0)
         self._counts = {"completed": 0, "failed": 0}
-        self._busy_seconds = 0.0
+        self._busy_seconds = self._last_length = 0.0
         self.last_error: str | None = None
 
     async def run(self, job: str | None = None) -> None:
@@ -62,7 +64,7 @@ class Slots:
             free = 0 if self._draining or self._stopping else self._size - len(self._running)
             self._woken.clear()
             if self._done or self._verify or (free and self._may_have_work):
-                await self._exchange(min(free, _SLOTS_A_CALL))
+                await self._exchange(min(free, self._batch()))
                 await asyncio.sleep(0)  # quick handlers finish here, and are reported together
             else:
                 await self._woken.wait()
@@ -99,13 +101,17 @@ class Slots:
             self._tell("counts", self._counts["completed"], self._counts["failed"], self._busy_seconds)
             self._counts, self._busy_seconds = dict.fromkeys(self._counts, 0), 0.0
 
+    def _batch(self) -> int:
+        """Slots that end together would wait for each other's reports. Where there is time, a few go at once."""
+        return _FEW_SLOTS if self._last_length > self._size * _SECONDS_A_SLOT else _SLOTS_A_CALL
+
     def _take_done(self) -> list[Report]:
         if len(self._done) == 1:
             return [self._done.pop()]
         size = count = 0
         for count, report in enumerate(self._done, 1):
             size += len(report[3])
-            if size > _BYTES_A_CALL or count == _SLOTS_A_CALL:
+            if size > _BYTES_A_CALL or count == self._batch():
                 break
         done, self._done = self._done[:count], self._done[count:]
         return done
@@ -176,7 +182,8 @@ class Slots:
 
     def _finish(self, attempt: Attempt, report: Report) -> None:
         token = attempt.assignment.token
-        self._busy_seconds += time.monotonic() - attempt.began
+        self._last_length = time.monotonic() - attempt.began
+        self._busy_seconds += self._last_length
         del self._running[token]
         if attempt.timer or attempt.stopped is not None:
             self._stopping.discard(token)

@@ -50,7 +50,7 @@ _MOVES: dict[Status, Move] = {
     "completed": "completed",
     "cancelled": "cancelled",
 }
-_OVERVIEW_ROWS = 10
+_OVERVIEW_ROWS = 5
 _PREVIEW = 300
 
 
@@ -209,23 +209,20 @@ def task_tool(call: Call, args: TaskArguments) -> Reply:
 @memory.tool("overview", "reads")
 def overview(call: Call, args: NoArguments) -> Reply:
     """Counts; what is in progress, ready, blocked and overdue; and recent memories."""
-    tasks = call.tasks
-    counts = tasks.engine.read("overview", {"limit": 0})["counts"]
-
-    def rows(operation: str, **wanted: Any) -> list[Reply]:
-        return [
-            *map(
-                _row, views.page(tasks.engine.read(operation, wanted | {"limit": _OVERVIEW_ROWS, "cards": True})).tasks
-            )
-        ]
-
+    few = {"limit": _OVERVIEW_ROWS, "cards": True}
+    found = call.tasks.engine.read_together(
+        counts=("counts", {}),
+        memories=("memory_ids", few),
+        in_progress=("list", few | {"lanes": ["running", "verifying"]}),
+        ready=("ready", few),
+        blocked=("list", {"states": ["pending"], "blocked": True, "cards": True, "limit": 2 * _OVERVIEW_ROWS}),
+        failed=("list", few | {"lanes": ["failed"]}),
+        overdue=("overdue", few),
+    )
+    counts, memories = found.pop("counts"), found.pop("memories")
+    by_status = {status: sum(counts[state] for state in states) for status, states in _STATES.items()}
     return {
-        "counts": {status: sum(counts[state] for state in states) for status, states in _STATES.items()}
-        | {"memories": tasks.memories.count()},
-        "in_progress": rows("list", lanes=["running", "verifying"]),
-        "ready": rows("ready"),
-        "blocked": rows("list", states=["pending"], blocked=True),
-        "failed": rows("list", lanes=["failed"]),
-        "overdue": rows("overdue"),
-        "recent_memories": [_memory(one, _PREVIEW) for one in tasks.memories.page(limit=5)[0]],
+        "counts": by_status | {"memories": memories["count"]},
+        **{name: [*map(_row, views.page(page).tasks[:_OVERVIEW_ROWS])] for name, page in found.items()},
+        "recent_memories": [_memory(one, _PREVIEW) for one in call.tasks.memories.existing(memories["ids"])],
     }

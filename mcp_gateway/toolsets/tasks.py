@@ -248,7 +248,9 @@ async def wait_for_tasks(call: Call, args: WaitArguments) -> Reply:
     if bool(args.group_id) == bool(args.todo_ids):
         raise InvalidInputError("Give either groupId or todoIds.")
     target: Target = args.group_id or tuple(args.todo_ids or ())
-    reported = -1
+    status, reported = await on_thread(_status, call, target), -1
+    if status["outcome"] != "running":
+        return status
 
     async def report(progress: Progress) -> None:
         nonlocal reported

@@ -97,6 +97,11 @@ function views.reads.overdue(args)
   return { rows = views.map(views.map(ids, records.find), views.card) }
 end
 
+-- In: reads, as {name, args}. Out: each one's reply, all from the same moment.
+function views.reads.several(args)
+  return views.map(args.reads, function(read) return views.reads[read[1]](read[2]) end)
+end
+
 function views.reads.latest_event()
   return { id = events.latest() }
 end

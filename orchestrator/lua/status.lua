@@ -100,6 +100,10 @@ function views.reads.status(args)
   return reply
 end
 
+function views.reads.counts()
+  return (status.count(nil))
+end
+
 -- In: limit, after. Out: the workspace's counts, and a page of its groups, newest first.
 function views.reads.overview(args)
   local members, groups = lanes.range({ 'groups' }, nil, args.limit + 1, args.after, true), {}

@@ -91,7 +91,7 @@ def mcp(settings: Settings, toolsets: str, workers: int, concurrency: int, verbo
             logging.getLogger("taskloom").error("No workers were started. %s", error)
             pool = None
 
-        def stop(*_: object) -> None:  # the SDK's reader can't be interrupted, so there is no unwinding
+        def stop(*_: object) -> None:  # calls in flight hold threads that can't be interrupted
             if pool:
                 pool.close()
             os._exit(0)

@@ -16,7 +16,7 @@ def watched(tasks, watch):
     """Another client, which shows `watch` the name of each call before making it."""
 
     class Watched(Server):
-        def execute(self, *command):
+        def execute(self, command):
             watch(command[5])
             return super().execute(command)
 
