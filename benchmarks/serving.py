@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 import statistics
+import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -47,13 +48,13 @@ def _crowd(place: Lab, port: int, gateway: psutil.Process) -> Iterator[list[obje
 def _board(place: Lab, port: int, chromium: str) -> Iterator[list[object]]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        page = browser.new_page()
         for view, shown in {"overview": ".group", "kanban": ".card", "list": ".task"}.items():
-            page = browser.new_page()
-            url = f"http://127.0.0.1:{port}/#/{view}"
-            yield [
-                f"opening the board's {view}, ms",
-                1000 * seconds(lambda: page.goto(url) and page.wait_for_selector(shown)),
-            ]
+            page.close()
+            page, began = browser.new_page(), time.perf_counter()
+            page.goto(f"http://127.0.0.1:{port}/#/{view}")
+            page.wait_for_selector(shown)
+            yield [f"opening the board's {view}, ms", 1000 * (time.perf_counter() - began)]
 
         def add_and_see() -> None:
             page.wait_for_selector(f'[data-key="{place.tasks.add("new").id}"]')

@@ -1,0 +1,74 @@
+"""Writes docs/tools.md from the tools' own schemas and descriptions."""
+
+import inspect
+import json
+from pathlib import Path
+
+from mcp_gateway.toolsets import load
+
+PAGE = Path(__file__).parents[2] / "docs/tools.md"
+INTRODUCTION = """# Tools
+
+<!-- Written by tests/docs/reference.py. -->
+
+`taskloom mcp --toolsets tasks,memory` chooses toolsets, or `all`. The default is `tasks`. An argument in bold is required.
+[Concepts](concepts.md#plans) explains a plan's fields.
+
+A reply is one JSON object, the same in the text and in `structuredContent`. A failure sets `isError`, and its `error`
+says what was wrong and what to do. A list has short rows, and `nextCursor` if there are more.
+
+Untidy arguments are understood. Null, or an empty string for an optional argument, means absent. `7` means `t7`. An
+array or object may come as JSON text. Choices match in any letter case. An unknown argument is refused, with the nearest
+valid name.
+
+| in a reply | has |
+| --- | --- |
+| a row | `id`, `title`, `state` |
+| a task | `id`, `title`, `completed`, `createdAt`, `executionStatus` (`state`, `attempts`, `lastError`), the fields \
+that it was given, and where they apply `groupId`, `parentId`, `executionOrder`, `blockedBy`, `rootCauses`, `result`, \
+`history`, `notes`, `verificationStatus` and `completedAt` |
+| a claim | a task, with `claimToken`, `dependencyResults`, `earlierErrors` and linked `memories` |
+| a change | `task`, the rows that it `unblocked`, and the ids that it `autoCompleted` |
+| a status | `groupId`, `outcome`, `counts` by state, `mainTask`, `tasks` (rows), and if it is not moving a `reason`, \
+with `rootCauses`, `waitingFor` or `missingHandlers` |
+"""
+
+
+def arguments(schema):
+    return ", ".join(
+        argument(name, field, name in schema.get("required", ())) for name, field in schema["properties"].items()
+    )
+
+
+def argument(name, field, required):
+    inner = field.get("items", field)
+    notes = [" / ".join(inner.get("enum", ())), field.get("description")]
+    notes.append(f"default {json.dumps(field['default'])}" if field.get("default") else None)
+    shown = ("**`{}`**" if required else "`{}`").format(name + "[]" * ("items" in field))
+    shown += f" ({'; '.join(filter(None, notes))})" * any(notes)
+    return shown + (f" {{{arguments(inner)}}}" if "properties" in inner else "")
+
+
+def lines(toolset):
+    yield from (
+        f"## {toolset.name}",
+        "",
+        toolset.instructions,
+        "",
+        "| tool | does | arguments |",
+        "| --- | --- | --- |",
+    )
+    for tool in toolset.tools.values():
+        shown = tool.definition()
+        yield f"| `{shown.name}` | {shown.description} | {arguments(shown.input_schema)} |"
+    others = [f"- Resource `{one.uri}`, with subscriptions: {inspect.getdoc(one.read)}" for one in toolset.resources]
+    others += [f"- Prompt `{one.name}`: {inspect.getdoc(one.write)}" for one in toolset.prompts.values()]
+    yield from ["", *others, ""] if others else [""]
+
+
+def page():
+    return "\n".join([INTRODUCTION, *(line for toolset in load("all") for line in lines(toolset))])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
