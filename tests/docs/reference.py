@@ -11,15 +11,15 @@ INTRODUCTION = """# Tools
 
 <!-- Written by tests/docs/reference.py. -->
 
-`taskloom mcp --toolsets tasks,memory` chooses toolsets, or `all`. The default is `tasks`. An argument in bold is required.
-[Concepts](concepts.md#plans) explains a plan's fields.
+`taskloom mcp --toolsets tasks,memory` chooses toolsets, or `all`. The default is `tasks`. An argument in bold is
+required. [Concepts](concepts.md#plans) explains a plan's fields.
 
 A reply is one JSON object, the same in the text and in `structuredContent`. A failure sets `isError`, and its `error`
 says what was wrong and what to do. A list has short rows, and `nextCursor` if there are more.
 
 Untidy arguments are understood. Null, or an empty string for an optional argument, means absent. `7` means `t7`. An
-array or object may come as JSON text. Choices match in any letter case. An unknown argument is refused, with the nearest
-valid name.
+array or object may come as JSON text. Choices match in any letter case. An unknown argument is refused, with the
+nearest valid name.
 
 | in a reply | has |
 | --- | --- |

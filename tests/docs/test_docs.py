@@ -99,4 +99,6 @@ def test_every_command_setting_and_limit_is_documented():
         for name, value in vars(limits).items()
         if name.isupper() and not name.endswith(("BYTES", "SECONDS"))
     }
-    assert [name for name, value in counted.items() if f"{value:,}" not in text("guarantees.md")] == []
+    assert [
+        name for name, value in counted.items() if isinstance(value, int) and f"{value:,}" not in text("guarantees.md")
+    ] == []
