@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
-from orchestrator.errors import StoreError
+from orchestrator.errors import StoreError, UnavailableError
 
 _LONGEST_SOCKET_PATH = 100
 _START_SECONDS = 300  # a large store takes a while to load
@@ -50,7 +50,7 @@ def _private(directory: Path) -> Path:
 
 def _home(data_dir: Path) -> Path:
     if sys.platform == "win32":
-        raise StoreError(f"There is no embedded server for Windows. Use WSL. Or: {_ADVICE}")
+        raise UnavailableError("There is no embedded server for Windows. Use WSL, or set TASKLOOM_REDIS_URL to a Redis.")
     return _private(data_dir.expanduser().resolve() / "redis")
 
 
@@ -95,7 +95,7 @@ def binary() -> str:
 
         return str(get_binary_path())
     except Exception:
-        raise StoreError(f"There is no embedded server for this system. {_ADVICE}") from None
+        raise UnavailableError(f"There is no embedded server for this system. {_ADVICE}") from None
 
 
 def _room(data_dir: Path) -> int:

@@ -18,12 +18,15 @@ _TEMPLATE = """\
 # This project's tasks are kept apart from those of other workspaces.
 workspace = "WORKSPACE"
 
+# Workers read this file as they start. After an edit, restart them, or the MCP client that runs them.
+
 # Files or modules with @handler functions.
 # handlers = ["handlers.py"]
 
 # A program as the handler "test". There is no shell, and a task fills only the {fields}.
 # [commands.test]
-# argv = ["pytest", "-q", "{path}"]
+# description = "Runs the tests in a file or directory."
+# argv = [".venv/bin/pytest", "-q", "{path}"]
 # timeout = 600
 
 # Another MCP server's tools, as the handlers "files.<tool>". Or give url = "...".
