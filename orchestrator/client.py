@@ -291,13 +291,12 @@ class Orchestrator:
     def reset(self, task_id: Id, *, dependents: bool = False, request_id: str | None = None) -> Affected:
         """Start a task, and all in it, again from the first attempt; with `dependents`, all that follow it too."""
         reply = self.engine.write("reset", {"id": task_number(task_id), "dependents": dependents}, request_id)
-        return Affected(ids=views.ids(sorted(map(int, reply["ids"]))), count=reply["count"])
+        return Affected.model_validate(views.affected(reply))
 
     def delete(self, task_id: Id, *, force: bool = False, request_id: str | None = None) -> Deletion:
         """Delete a task. One with subtasks, or an unfinished one with dependents, needs `force`."""
         reply = self.engine.write("delete", {"id": task_number(task_id), "force": force}, request_id)
-        ids = views.ids(sorted(map(int, reply["ids"])))
-        return Deletion.model_validate(views.effects(reply) | {"ids": ids, "count": reply["count"]})
+        return Deletion.model_validate(views.effects(reply) | views.affected(reply))
 
     # Working as an agent
 

@@ -139,6 +139,11 @@ class Affected(Output):
     ids: list[str]
     count: int
 
+    def dump_as(self, verb: str) -> dict[str, Any]:
+        """As tools and commands print it, with the ids named for what was done to them."""
+        shown = self.dump()
+        return {verb: shown.pop("ids")} | shown
+
 
 class Deletion(Affected, Effects):
     pass

@@ -105,6 +105,10 @@ def effects(raw: Raw) -> Raw:
     }
 
 
+def affected(raw: Raw) -> Raw:
+    return {"ids": ids(sorted(map(int, raw["ids"]))), "count": raw["count"]}
+
+
 def _why(row: Row) -> str:
     label = f'{row.id} "{row.title}"'
     if row.state == "failed":

@@ -1,6 +1,6 @@
 """The `tasks` toolset: todos, plans, claims and verdicts."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -167,8 +167,7 @@ def update_todo(call: Call, args: UpdateArguments) -> Reply:
 @tasks.tool("deleteTodo", "destroys")
 def delete_todo(call: Call, args: DeleteArguments) -> Reply:
     """Delete a task for good. force also deletes its subtasks and releases its dependents."""
-    deletion = call.tasks.delete(args.id, force=args.force).dump()
-    return {"deleted": deletion.pop("ids")} | deletion
+    return call.tasks.delete(args.id, force=args.force).dump_as("deleted")
 
 
 @tasks.tool("setVerificationMethod", "writes")
@@ -225,8 +224,7 @@ def get_task_group_status(call: Call, args: StatusArguments) -> Reply:
 def reset_task_execution(call: Call, args: ResetArguments) -> Reply:
     """Start a task and its subtasks again from the first attempt, dropping results and claims. resetDependents also
     resets all that follow it."""
-    reset = call.tasks.reset(args.todo_id, dependents=args.reset_dependents)
-    return {"reset": reset.ids, "count": reset.count}
+    return call.tasks.reset(args.todo_id, dependents=args.reset_dependents).dump_as("reset")
 
 
 @tasks.tool("claimTasks", "writes")
@@ -278,7 +276,7 @@ def list_handlers(call: Call, args: NoArguments) -> Reply:
 @tasks.tool("resumeWork", "reads")
 def resume_work(call: Call, args: ResumeArguments) -> Reply:
     """Get your claims back, with what changed lately and what is ready, stuck or awaiting a verdict."""
-    reply: dict[str, Any] = call.tasks.resume(args.agent).dump()
+    reply = call.tasks.resume(args.agent).dump()
     return reply | {"claims": []} if call.identity.role == "read" else reply
 
 

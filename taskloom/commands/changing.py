@@ -95,7 +95,7 @@ def retry(tasks: Orchestrator, task: str, reset: bool, dependents: bool, as_json
     if not (reset or dependents):
         return _report(tasks.retry(arguments.task_id(tasks, task)), as_json)
     affected = tasks.reset(arguments.task_id(tasks, task), dependents=dependents)
-    reply = {"reset": affected.ids, "count": affected.count}
+    reply = affected.dump_as("reset")
     return terminal.print_json(reply) if as_json else click.echo(f"Reset {terminal.some_ids(affected)}.")
 
 
@@ -127,6 +127,5 @@ def verify(tasks: Orchestrator, task: str, reject: bool, notes: str | None, as_j
 def delete(tasks: Orchestrator, task: str, force: bool, as_json: bool) -> None:
     """Delete a task or a group for good."""
     deletion = tasks.delete(arguments.task_id(tasks, task), force=force)
-    reply = deletion.dump()
-    reply["deleted"] = reply.pop("ids")
+    reply = deletion.dump_as("deleted")
     return terminal.print_json(reply) if as_json else click.echo(f"Deleted {terminal.some_ids(deletion)}.")
