@@ -17,6 +17,8 @@ from orchestrator.inputs import (
     Move,
     Paging,
     Plan,
+    Priority,
+    State,
     StateChange,
     Subtask,
     Todo,
@@ -140,6 +142,22 @@ class Orchestrator:
         """A page of rows, group by group in the order of creation. See `Filter`."""
         return listing.page(self.engine, parse(Filter, _merged(wanted, filters)))
 
+    def cards(
+        self,
+        wanted: Fields,
+        *,
+        priority: Priority | None = None,
+        among: Sequence[State] | None = None,
+        newest_first: bool = False,
+    ) -> Page:
+        """As `list`, with each row's priority, handler, group, holder and error. `among` narrows it to some states."""
+        checked = parse(Filter, wanted)
+        return listing.page(self.engine, checked, priority=priority, among=among, cards=True, descending=newest_first)
+
+    def failures(self, limit: int) -> Page:
+        """The newest of the failed tasks that are not containers."""
+        return listing.failures(self.engine, limit)
+
     def ready(self, group_id: str | None = None, *, limit: int = 50, cursor: str | None = None) -> Page:
         """The tasks that can start now, by priority and then order."""
         paging = parse(Paging, {"limit": limit, "cursor": cursor})
@@ -164,13 +182,11 @@ class Orchestrator:
 
     def graph(self, group_id: str) -> builtins.list[Row]:
         """Every task of a group, with its parent and dependencies."""
-        rows, wanted = [], parse(Filter, {"groupId": group_id, "limit": limits.PAGE})
-        while True:
-            page = listing.page(self.engine, wanted, cards=True, edges=True)
-            rows += page.tasks
-            if not page.next_cursor:
-                return rows
-            wanted.cursor = page.next_cursor
+        return listing.graph(self.engine, group_id)
+
+    def digest(self, limit: int) -> listing.Digest:
+        """What is in progress, ready, blocked, failed and overdue: up to `limit` rows of each."""
+        return listing.digest(self.engine, limit)
 
     def overview(self, *, limit: int = 50, cursor: str | None = None) -> Overview:
         """The workspace's counts, and its groups, newest first."""

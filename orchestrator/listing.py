@@ -1,13 +1,24 @@
-"""Lists tasks by state, group, tag and words."""
+"""Lists tasks by state, group, tag and words. See lua/queries.lua."""
 
-from typing import Any, get_args
+from collections.abc import Sequence
+from typing import Any, NamedTuple, get_args
 
-from orchestrator import fields, views
+from orchestrator import fields, limits, views
 from orchestrator.engine import Engine
 from orchestrator.inputs import Filter, Priority, State
-from orchestrator.models import Page
+from orchestrator.models import Page, Row
+from orchestrator.parsing import parse
 
 _SCANNED_A_CALL = 1_000
+
+
+class Digest(NamedTuple):
+    """A few rows of each kind of unfinished task, and the newest memories, all from one moment."""
+
+    counts: dict[State, int]
+    rows: dict[str, list[Row]]
+    memory_count: int
+    memory_ids: list[str]
 
 
 def cursor_after(main_id: str, task_id: str) -> str:
@@ -15,11 +26,18 @@ def cursor_after(main_id: str, task_id: str) -> str:
     return "".join(chr(ord("a") + len(part) - 2) + part[1:] for part in (main_id, task_id))
 
 
-def page(engine: Engine, wanted: Filter, priority: Priority | None = None, **options: Any) -> Page:
+def page(
+    engine: Engine,
+    wanted: Filter,
+    *,
+    priority: Priority | None = None,
+    among: Sequence[State] | None = None,
+    **options: Any,
+) -> Page:
     """A full page, or the last one. Words are matched here, since Lua knows nothing of Unicode."""
     states = [
         state
-        for state in get_args(State)
+        for state in among or get_args(State)
         if wanted.state in (None, state) and wanted.completed in (None, state == "completed")
     ]
     words = (wanted.query or "").casefold().split()
@@ -46,3 +64,34 @@ def page(engine: Engine, wanted: Filter, priority: Priority | None = None, **opt
                 rows.append(row)
         if len(rows) == wanted.limit or not after:
             return views.page({"rows": rows, "after": after})
+
+
+def graph(engine: Engine, group_id: str) -> list[Row]:
+    rows, wanted = [], parse(Filter, {"groupId": group_id, "limit": limits.PAGE})
+    while True:
+        found = page(engine, wanted, cards=True, edges=True)
+        rows += found.tasks
+        if not found.next_cursor:
+            return rows
+        wanted.cursor = found.next_cursor
+
+
+def failures(engine: Engine, limit: int) -> Page:
+    return page(engine, parse(Filter, {"limit": limit}), cards=True, descending=True, lanes=["failed"])
+
+
+def digest(engine: Engine, limit: int) -> Digest:
+    few = {"limit": limit, "cards": True}
+    found = engine.read_together(
+        counts=("counts", {}),
+        memories=("memory_ids", few),
+        in_progress=("list", few | {"lanes": ["running", "verifying"]}),
+        ready=("ready", few),
+        # The limit is on the tasks looked at, and not every pending one is blocked.
+        blocked=("list", few | {"states": ["pending"], "blocked": True, "limit": 2 * limit}),
+        failed=("list", few | {"lanes": ["failed"]}),
+        overdue=("overdue", few),
+    )
+    counts, memories = found.pop("counts"), found.pop("memories")
+    rows = {name: views.page(raw).tasks[:limit] for name, raw in found.items()}
+    return Digest(counts, rows, memories["count"], memories["ids"])

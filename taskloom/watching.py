@@ -7,10 +7,10 @@ from typing import IO
 
 import click
 
-from orchestrator import NotFoundError, Orchestrator, UnavailableError, listing
+from orchestrator import NotFoundError, Orchestrator, UnavailableError
 from orchestrator.client import pace
 from orchestrator.feed import Feed
-from orchestrator.inputs import Filter, State
+from orchestrator.inputs import State
 from orchestrator.logs import printable
 from orchestrator.models import Progress, Row
 from orchestrator.sweeper import sweep
@@ -46,8 +46,8 @@ class Watcher:
                 time.sleep(pace(began))
 
     def _rows(self, state: State, limit: int) -> list[Row]:
-        wanted = Filter.model_validate({"groupId": self._group_id, "state": state, "limit": limit})
-        return [row for row in listing.page(self._tasks.engine, wanted, cards=True).tasks if not row.container]
+        wanted = {"groupId": self._group_id, "state": state, "limit": limit}
+        return [row for row in self._tasks.cards(wanted).tasks if not row.container]
 
     def _lacks_workers(self) -> bool:
         missing = self._tasks.status(self._group_id, limit=1).missing_handlers

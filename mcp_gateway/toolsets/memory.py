@@ -7,11 +7,10 @@ from pydantic import Field
 
 from mcp_gateway import replies
 from mcp_gateway.toolset import Call, NoArguments, Reply, SnakeCase, Toolset, required
-from orchestrator import ConflictError, Task, TaskloomError, limits, listing, views
+from orchestrator import ConflictError, Task, TaskloomError, limits
 from orchestrator.inputs import (
     Description,
     DueDate,
-    Filter,
     Ids,
     ItemId,
     Move,
@@ -24,7 +23,6 @@ from orchestrator.inputs import (
 )
 from orchestrator.memory.store import Memory
 from orchestrator.models import Row
-from orchestrator.parsing import parse
 
 memory = Toolset(
     "memory",
@@ -161,10 +159,8 @@ def _list(call: Call, args: TaskArguments) -> Reply:
     states = args.status and _STATES[args.status]
 
     def page(rows: int) -> Reply:
-        wanted = parse(Filter, {"query": query, "tags": args.tags, "limit": rows, "cursor": args.cursor})
-        found = listing.page(
-            call.tasks.engine, wanted, priority=args.priority, cards=True, **{"states": states} if states else {}
-        )
+        wanted = {"query": query, "tags": args.tags, "limit": rows, "cursor": args.cursor}
+        found = call.tasks.cards(wanted, priority=args.priority, among=states)
         return {"tasks": [*map(_row, found.tasks)]} | ({"nextCursor": found.next_cursor} if found.next_cursor else {})
 
     return replies.paged(args.limit or 50, page)
@@ -209,20 +205,10 @@ def task_tool(call: Call, args: TaskArguments) -> Reply:
 @memory.tool("overview", "reads")
 def overview(call: Call, args: NoArguments) -> Reply:
     """Counts; what is in progress, ready, blocked and overdue; and recent memories."""
-    few = {"limit": _OVERVIEW_ROWS, "cards": True}
-    found = call.tasks.engine.read_together(
-        counts=("counts", {}),
-        memories=("memory_ids", few),
-        in_progress=("list", few | {"lanes": ["running", "verifying"]}),
-        ready=("ready", few),
-        blocked=("list", {"states": ["pending"], "blocked": True, "cards": True, "limit": 2 * _OVERVIEW_ROWS}),
-        failed=("list", few | {"lanes": ["failed"]}),
-        overdue=("overdue", few),
-    )
-    counts, memories = found.pop("counts"), found.pop("memories")
-    by_status = {status: sum(counts[state] for state in states) for status, states in _STATES.items()}
+    found = call.tasks.digest(_OVERVIEW_ROWS)
+    by_status = {status: sum(found.counts[state] for state in states) for status, states in _STATES.items()}
     return {
-        "counts": by_status | {"memories": memories["count"]},
-        **{name: [*map(_row, views.page(page).tasks[:_OVERVIEW_ROWS])] for name, page in found.items()},
-        "recent_memories": [_memory(one, _PREVIEW) for one in call.tasks.memories.existing(memories["ids"])],
+        "counts": by_status | {"memories": found.memory_count},
+        **{name: [*map(_row, rows)] for name, rows in found.rows.items()},
+        "recent_memories": [_memory(one, _PREVIEW) for one in call.tasks.memories.existing(found.memory_ids)],
     }

@@ -6,11 +6,10 @@ from contextlib import suppress
 from typing import Any, get_args
 
 from mcp_gateway.toolset import Call
-from orchestrator import InvalidInputError, NotFoundError, Orchestrator, listing
-from orchestrator.inputs import Filter, State
-from orchestrator.models import Page, Row
+from orchestrator import InvalidInputError, NotFoundError
+from orchestrator.inputs import State
+from orchestrator.models import Row
 from orchestrator.outlines import Outline
-from orchestrator.parsing import parse
 from taskloom.web import layout
 
 Query = dict[str, str]
@@ -24,10 +23,6 @@ _SHOWN_CHARACTERS = 200_000
 _SHOWN_IDS = 1_000
 
 
-def _cards(tasks: Orchestrator, newest_first: bool = False, /, **wanted: Any) -> Page:
-    return listing.page(tasks.engine, parse(Filter, wanted), cards=True, descending=newest_first)
-
-
 def groups(call: Call, query: Query) -> Data:
     return call.tasks.overview(limit=20, cursor=query.get("cursor")).dump()
 
@@ -38,10 +33,9 @@ def progress(call: Call, query: Query) -> Data:
 
 def overview(call: Call, query: Query) -> Data:
     tasks = call.tasks
-    failed = listing.page(tasks.engine, parse(Filter, {"limit": _NEEDS}), cards=True, descending=True, lanes=["failed"])
     return groups(call, query) | {
-        "failed": failed.dump(),
-        "verifying": _cards(tasks, state="verifying", limit=_NEEDS).dump(),
+        "failed": tasks.failures(_NEEDS).dump(),
+        "verifying": tasks.cards({"state": "verifying", "limit": _NEEDS}).dump(),
         "handlers": [handler.model_dump(exclude={"parameters"}) for handler in tasks.handlers()],
         "workers": [worker.dump() for worker in tasks.workers()],
     }
@@ -50,7 +44,7 @@ def overview(call: Call, query: Query) -> Data:
 def listed(call: Call, query: Query) -> Data:
     tags = query.pop("tag", "")
     wanted: Data = query | {"tags": [tags] if tags else None}
-    return _cards(call.tasks, "groupId" not in query, **wanted).dump()
+    return call.tasks.cards(wanted, newest_first="groupId" not in query).dump()
 
 
 def kanban(call: Call, query: Query) -> Data:
@@ -58,7 +52,9 @@ def kanban(call: Call, query: Query) -> Data:
     columns = {
         state: tasks.ready(group, limit=_CARDS)
         if state == "ready"
-        else _cards(tasks, state in ("completed", "cancelled"), state=state, groupId=group, limit=_CARDS)
+        else tasks.cards(
+            {"state": state, "groupId": group, "limit": _CARDS}, newest_first=state in ("completed", "cancelled")
+        )
         for state in get_args(State)
     }
     return {
