@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-from orchestrator import catalog, claims, codec, edits, limits, listing, results, submission, views
+from orchestrator import catalog, claims, edits, limits, listing, results, submission, views
 from orchestrator.connection import Server
 from orchestrator.engine import Engine
 from orchestrator.errors import InvalidInputError, NotFoundError, UnavailableError
@@ -191,9 +191,7 @@ class Orchestrator:
     def overview(self, *, limit: int = 50, cursor: str | None = None) -> Overview:
         """The workspace's counts, and its groups, newest first."""
         paging = parse(Paging, {"limit": limit, "cursor": cursor})
-        raw = self.engine.read("overview", {"limit": paging.limit, "after": paging.cursor})
-        groups = [group | {"main_task": views.row_fields(group["main_task"])} for group in raw["groups"]]
-        return Overview.model_validate({"counts": raw["counts"], "groups": groups, "next_cursor": raw.get("after")})
+        return views.overview(self.engine.read("overview", {"limit": paging.limit, "after": paging.cursor}))
 
     def handlers(self) -> builtins.list[Handler]:
         return catalog.handlers(self.engine)
@@ -204,7 +202,7 @@ class Orchestrator:
 
     def is_offered(self, handler: str) -> bool:
         """Whether a live worker runs this handler."""
-        return bool(self.engine.read("handlers", {"names": [handler]})[0]["workers"])
+        return handler in catalog.live(self.engine, [handler])
 
     def wait(
         self,
@@ -269,15 +267,7 @@ class Orchestrator:
     ) -> Change:
         """Move a task. `pending` retries it or gives it back, and `running` with the token renews a claim."""
         move = parse(StateChange, {"state": state, "claimToken": token, "error": error, "note": note})
-        if result is not None and move.state not in ("completed", "failed"):
-            raise InvalidInputError(
-                f"A result goes with completed or failed, not {move.state}. Use a note for progress."
-            )
-        if move.error and move.state != "failed":
-            raise InvalidInputError(f"An error goes with failed, not {move.state}. Use a note for anything else.")
-        args = {"state": move.state, "token": move.claim_token, "error": move.error, "note": move.note}
-        args["result"] = None if result is None else codec.encode(result, "The result")
-        return self._update(task_id, args, request_id)
+        return self._update(task_id, edits.move_arguments(move, result), request_id)
 
     def start(self, task_id: Id) -> Change:
         """Take a task with no token and no lease."""

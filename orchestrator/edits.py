@@ -1,10 +1,10 @@
-"""Turns `Changes` into the arguments of lua/edits.lua."""
+"""Turns `Changes` and a `StateChange` into the arguments of lua/edits.lua."""
 
 from typing import Any
 
-from orchestrator import fields, references
+from orchestrator import codec, fields, references
 from orchestrator.errors import InvalidInputError
-from orchestrator.inputs import Changes, ExecutionConfig
+from orchestrator.inputs import Changes, ExecutionConfig, StateChange
 from orchestrator.parsing import task_number
 
 _CLEARED_TEXTS = {
@@ -52,4 +52,14 @@ def arguments(changes: Changes) -> dict[str, Any]:
         _configure(changes.execution_config or ExecutionConfig.model_validate({}), args)
     if changes.completed is not None:
         args["state"] = "completed" if changes.completed else "reopened"
+    return args
+
+
+def move_arguments(move: StateChange, result: Any) -> dict[str, Any]:
+    if result is not None and move.state not in ("completed", "failed"):
+        raise InvalidInputError(f"A result goes with completed or failed, not {move.state}. Use a note for progress.")
+    if move.error and move.state != "failed":
+        raise InvalidInputError(f"An error goes with failed, not {move.state}. Use a note for anything else.")
+    args = {"state": move.state, "token": move.claim_token, "error": move.error, "note": move.note}
+    args["result"] = None if result is None else codec.encode(result, "The result")
     return args

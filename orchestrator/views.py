@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from orchestrator.models import Page, Row, Status, Task
+from orchestrator.models import Overview, Page, Row, Status, Task
 
 Raw = dict[str, Any]
 
@@ -21,7 +21,7 @@ def _json(raw: Raw, name: str) -> Any:
     return from_json(raw[name]) if name in raw else None
 
 
-def row_fields(raw: Raw) -> Raw:
+def _row_fields(raw: Raw) -> Raw:
     raw["id"] = "t" + raw["id"]
     if "priority" in raw:
         raw["priority"] = PRIORITIES[raw["priority"]]
@@ -33,11 +33,16 @@ def row_fields(raw: Raw) -> Raw:
 
 
 def rows(raws: Any) -> list[Raw]:
-    return [row_fields(raw) for raw in raws or ()]
+    return [_row_fields(raw) for raw in raws or ()]
 
 
 def page(raw: Raw) -> Page:
     return Page.model_validate({"tasks": rows(raw["rows"]), "next_cursor": raw.get("after")})
+
+
+def overview(raw: Raw) -> Overview:
+    groups = [group | {"main_task": _row_fields(group["main_task"])} for group in raw["groups"]]
+    return Overview.model_validate({"counts": raw["counts"], "groups": groups, "next_cursor": raw.get("after")})
 
 
 def _config(raw: Raw, more: Raw) -> Raw | None:
