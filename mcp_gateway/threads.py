@@ -17,4 +17,5 @@ async def on_thread(function: Callable[..., T], *arguments: object) -> T:
 
 
 async def look(action: Callable[[], T]) -> T:
+    """`on_thread` for a waiter."""
     return await asyncio.get_running_loop().run_in_executor(_waits, action)

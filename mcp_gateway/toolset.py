@@ -116,7 +116,7 @@ class Tool:
 
 @dataclass
 class Resource:
-    """`uri` may end in {id}, which is then given to `read`. A str is served as Markdown, and a reply as JSON."""
+    """`uri` may end in {id}, which is then given to `read`. A str is served as it is, and a reply as JSON."""
 
     uri: str
     name: str

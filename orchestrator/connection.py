@@ -87,9 +87,8 @@ class Server:
         self.redis, self.url, self._data_dir = connection, url, data_dir
         self._idle: list[Any] = []
         _servers.add(self)
-        self.kept: dict[
-            object, object
-        ] = {}  # what is built from this server's data, and lasts as long as the connection
+        # What is built from this server's data, and lasts as long as the connection.
+        self.kept: dict[object, object] = {}
 
     @classmethod
     def unchecked(cls, settings: Settings) -> "Server":
@@ -160,13 +159,12 @@ class Server:
         info = self.info()
         if not info:
             return ["This user may not run INFO, so Redis's persistence and eviction can't be checked."]
+        writes = info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")
+        nearly_full = 0 < 0.9 * info.get("maxmemory", 0) < info.get("used_memory", 0)
         found = {
             "Redis has appendonly off, so a crash or restart can lose tasks. Turn it on.": not info.get("aof_enabled"),
-            "Redis can't write to its disk.": "err"
-            in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")),
-            "Redis has used over 90% of its maxmemory.": 0
-            < 0.9 * info.get("maxmemory", 0)
-            < info.get("used_memory", 0),
+            "Redis can't write to its disk.": "err" in writes,
+            "Redis has used over 90% of its maxmemory.": nearly_full,
         }
         return [warning for warning, applies in found.items() if applies]
 

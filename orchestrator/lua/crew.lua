@@ -33,7 +33,7 @@ local function merge_limits(session, declared)
   tables.set('meta', 'limits', next(merged) ~= nil and cjson.encode(merged))
 end
 
--- In: session, worker, handlers (name to description), limits. Starts the session's lease.
+-- In: session, handlers (name to description), limits. Starts the session's lease.
 steps.operations.enlist = {
   phases = { function(args)
     tables.set('sessions', args.session, tables.get('sessions', args.session) or '0')

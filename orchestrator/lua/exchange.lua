@@ -6,7 +6,7 @@
 --   turn    counts the session's calls. A repeat claims nothing and gets the same tasks again.
 --   verify  also return the tokens that the session still holds
 --   job     claim only this ticket, which a stock RQ worker has taken off its queue
--- Out: tasks as [id, token, handler, attempt, key, params, timeout, sources, once], again, held.
+-- Out: tasks as [id, token, handler, attempt, epoch, params, timeout, sources, once], again, held.
 
 local function finish(args)
   if #args.done > 1 then

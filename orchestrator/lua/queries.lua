@@ -25,9 +25,9 @@ local function matches(task, args)
   return false
 end
 
--- In: limit, and any of states or lanes, tags, after, descending, blocked, cards, descriptions, edges, and without
--- (a place to leave out).
--- Out: rows, each with its place, and `after` if there may be more.
+-- In: limit, and any of states or lanes, tags, after, descending, blocked, cards, descriptions, edges, places,
+-- and without (a place to leave out).
+-- Out: rows, and `after` if there may be more.
 function queries.page(args, root)
   local names = args.tags and { 'tag:' .. args.tags[1] } or args.lanes or lanes_for(args.states)
   local members, found_in = lanes.range(names, root, args.limit + 2, args.after, args.descending)

@@ -72,7 +72,6 @@ local function of_group(args)
       ready[#ready + 1] = task
     end
     explain(reply, found, ready)
-    reply.busy = by_lane.running + by_lane.scheduled > 0
   end
   local page = queries.page({ limit = args.limit, after = args.after, without = lanes.member(main.id, main.id) }, main.id)
   reply.main_task, reply.rows, reply.after = views.task(main), page.rows, page.after
@@ -107,7 +106,7 @@ end
 -- In: limit, after. Out: the workspace's counts, and a page of its groups, newest first.
 function views.reads.overview(args)
   local members, groups = lanes.range({ 'groups' }, nil, args.limit + 1, args.after, true), {}
-  local reply = { counts = status.count(nil), groups = groups, event = events.latest() }
+  local reply = { counts = status.count(nil), groups = groups }
   for i, id in ipairs(lanes.ids(members)) do
     if i > args.limit or i > 1 and call.spent > call.budget + 1000 then
       reply.after = members[i - 1]
