@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json, to_json
 from rq.defaults import RQ_KEY_PREFIX
 
+from orchestrator.fields import PRIORITY_NAMES
 from orchestrator.listing import cursor_after
 from orchestrator.snapshot import TEXTS, Record, Snapshot
-from orchestrator.views import PRIORITIES
 
 Command = tuple[Any, ...]
 
@@ -214,7 +214,10 @@ class Audit:
         store, live = self._store, set()
         loads: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
         for task in self._tasks.values():
-            job, queue = f"{store.workspace}-t{task.id}-{task.serial}", f"{task.handler}.{PRIORITIES[task.priority]}"
+            job, queue = (
+                f"{store.workspace}-t{task.id}-{task.serial}",
+                f"{task.handler}.{PRIORITY_NAMES[task.priority]}",
+            )
             if (task.ticket == "queued") != bool(task.handler and not task.is_container and task.state == "ready"):
                 yield Problem(f"t{task.id} is {task.state} and its ticket is {task.ticket or 'absent'}", task=task.id)
             if task.ticket:

@@ -10,6 +10,7 @@ from orchestrator import codec
 from orchestrator.inputs import Changes, Described, ExecutionConfig
 
 PRIORITY_NUMBERS = {"high": 1, "medium": 2, "low": 3}
+PRIORITY_NAMES = {number: name for name, number in PRIORITY_NUMBERS.items()}
 CONFIG_TEXTS = ("params", "sources", "tools")
 CONFIG_SETTINGS = ("once", "max_attempts", "timeout", "not_before", "sources")
 

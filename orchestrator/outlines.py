@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import from_json
 
-from orchestrator import fields, limits, views
+from orchestrator import fields, limits
 from orchestrator.engine import Engine
 from orchestrator.errors import CycleError, InvalidInputError, NotFoundError
 from orchestrator.inputs import Description, Name, Priority, Tags, Title
@@ -139,7 +139,7 @@ class Outline:
 
 def _item(raw: list[Any]) -> Item:
     number, state, priority, created, changed, title, body, tags, outline = raw
-    known = {"number": number, "title": title, "status": _STATUSES[state], "priority": views.PRIORITIES[priority]}
+    known = {"number": number, "title": title, "status": _STATUSES[state], "priority": fields.PRIORITY_NAMES[priority]}
     known |= {"body": body or None, "tags": from_json(tags or "[]"), "created_at": created}
     return Item.model_validate(known | from_json(outline) | {"completed_at": changed if state == "completed" else None})
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from orchestrator.fields import PRIORITY_NAMES
 from orchestrator.models import Overview, Page, Row, Status, Task
 
 Raw = dict[str, Any]
 
-PRIORITIES = {1: "high", 2: "medium", 3: "low"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -24,7 +24,7 @@ def _json(raw: Raw, name: str) -> Any:
 def _row_fields(raw: Raw) -> Raw:
     raw["id"] = "t" + raw["id"]
     if "priority" in raw:
-        raw["priority"] = PRIORITIES[raw["priority"]]
+        raw["priority"] = PRIORITY_NAMES[raw["priority"]]
         if "parent_id" in raw:
             raw["parent_id"] = "t" + raw["parent_id"]
     if "dependencies" in raw:
@@ -76,7 +76,7 @@ def task_fields(raw: Raw) -> Raw:
         },
         "description": raw.get("description"),
         "tags": _json(raw, "tags"),
-        "priority": PRIORITIES[raw["priority"]],
+        "priority": PRIORITY_NAMES[raw["priority"]],
         "due_date": raw.get("due_date"),
         "group_id": raw.get("group_id"),
         "parent_id": "t" + raw["parent_id"] if "parent_id" in raw else None,

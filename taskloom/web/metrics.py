@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from orchestrator.engine import Engine
-from orchestrator.views import PRIORITIES
+from orchestrator.fields import PRIORITY_NAMES
 
 
 class _Figures(Collector):
@@ -34,8 +34,8 @@ class _Figures(Collector):
             for state, count in found["counts"].items():
                 tasks.add_metric([workspace, state], count)
             for name, priority, waiting, waited_ms in found["queues"]:
-                depth.add_metric([workspace, name, PRIORITIES[priority]], waiting)
-                age.add_metric([workspace, name, PRIORITIES[priority]], waited_ms / 1000)
+                depth.add_metric([workspace, name, PRIORITY_NAMES[priority]], waiting)
+                age.add_metric([workspace, name, PRIORITY_NAMES[priority]], waited_ms / 1000)
             ended, lengths = Counter[tuple[str, str]](), defaultdict[str, Counter[int]](Counter)
             figures = {field: int(amount) for field, amount in dict(found["figures"]).items()}
             for name, outcome, place in (field.split(" ") for field in figures if " " in field):
