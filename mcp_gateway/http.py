@@ -103,8 +103,7 @@ class Endpoint:
                 news = news._replace(everything=True)
             heard.put_nowait(news)
 
-        unsubscribe = call.workspace.hub.subscribe(hear)
-        try:
+        with call.workspace.hub.listening(hear):
             news = News([], {stored.topic}, False, False)
             while True:
                 if stored.topic in news.groups or news.everything:
@@ -113,5 +112,3 @@ class Endpoint:
                     update = {"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": {"uri": uri}}
                     yield {"event": "message", "data": json.dumps(update)}
                 news = await heard.get()
-        finally:
-            unsubscribe()

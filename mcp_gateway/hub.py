@@ -46,13 +46,18 @@ class Hub:
         return unsubscribe
 
     @contextmanager
-    def flag(self, matters: Callable[[News], object], changed: asyncio.Event) -> Iterator[asyncio.Event]:
-        """Set `changed` whenever there is news that matters."""
-        unsubscribe = self.subscribe(lambda news: changed.set() if news.everything or matters(news) else None)
+    def listening(self, listener: Callable[[News], object]) -> Iterator[None]:
+        unsubscribe = self.subscribe(listener)
         try:
-            yield changed
+            yield
         finally:
             unsubscribe()
+
+    @contextmanager
+    def flag(self, matters: Callable[[News], object], changed: asyncio.Event) -> Iterator[asyncio.Event]:
+        """Set `changed` whenever there is news that matters."""
+        with self.listening(lambda news: changed.set() if news.everything or matters(news) else None):
+            yield changed
 
     def _read(self) -> None:
         missed = False

@@ -61,7 +61,7 @@ class Call:
 
     @cached_property
     def tasks(self) -> Orchestrator:
-        return self.workspace.tasks(self.identity.user)
+        return Orchestrator(self.workspace.engine, self.identity.user)
 
     def space(self, kind: Kind) -> Space:
         return Space(self.workspace.engine, self.identity.user, kind)

@@ -21,9 +21,6 @@ class Workspace:
     hub: Hub
     waits: Waits
 
-    def tasks(self, user: str) -> Orchestrator:
-        return Orchestrator(self.engine, user)
-
 
 class Workspaces:
     """Connects on first use, so that a gateway can start while Redis is away and say so to each caller."""

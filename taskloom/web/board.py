@@ -58,8 +58,7 @@ async def _changes(call: Call) -> AsyncIterator[dict[str, str]]:
             waiting.update(everything=True, tasks={})
         changed.set()
 
-    unsubscribe = call.workspace.hub.subscribe(hear)
-    try:
+    with call.workspace.hub.listening(hear):
         while True:
             message = json.dumps(waiting)
             waiting.update(everything=False, tasks={})
@@ -67,8 +66,6 @@ async def _changes(call: Call) -> AsyncIterator[dict[str, str]]:
             yield {"data": message}
             await asyncio.sleep(_BATCH_SECONDS)
             await changed.wait()
-    finally:
-        unsubscribe()
 
 
 def routes(workspaces: Workspaces, toolsets: Sequence[Toolset]) -> list[BaseRoute]:
