@@ -23,9 +23,9 @@ _PR_SET_PDEATHSIG = 1
 
 
 async def _serve(
-    link: Link, settings: Settings, worker: str, session_id: str, size: int, patience: float | None
+    link: Link, settings: Settings, worker: str, session_id: str, size: int, mcp_patience: float | None
 ) -> None:
-    async with offered.handlers(settings, patience) as handlers:
+    async with offered.handlers(settings, mcp_patience) as handlers:
         engine = Engine(Server.unchecked(settings), settings.workspace, patience=0)
         session = Session(engine, worker, (), session_id)
         slots = Slots(session, handlers, size, link.send)

@@ -20,7 +20,7 @@ from workers.link import Link
 
 class Options(NamedTuple):
     slots: int
-    patience: float | None  # seconds to wait for MCP servers before starting without them
+    mcp_patience: float | None  # seconds to wait for MCP servers before starting without them
 
 
 class Horse:

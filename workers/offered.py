@@ -29,8 +29,8 @@ class Offer(dict[str, Runnable]):
 
 
 @asynccontextmanager
-async def handlers(settings: Settings, patience: float | None = None) -> AsyncIterator[Offer]:
-    """`patience` is how many seconds to wait for MCP servers before going on without them."""
+async def handlers(settings: Settings, mcp_patience: float | None = None) -> AsyncIterator[Offer]:
+    """`mcp_patience` is how many seconds to wait for MCP servers before going on without them."""
     offer, inherited = Offer(), environment.inherited(settings)
     programs = [commands.runnable(name, command, inherited) for name, command in settings.commands.items()]
     for runnable in (*functions.load(settings.handlers), *programs):
@@ -44,7 +44,7 @@ async def handlers(settings: Settings, patience: float | None = None) -> AsyncIt
             for connection in connections:
                 stack.push_async_callback(connection.close)
             await asyncio.wait(
-                [asyncio.create_task(connection.tried()) for connection in connections], timeout=patience
+                [asyncio.create_task(connection.tried()) for connection in connections], timeout=mcp_patience
             )
         for name in settings.limits.keys() - offer.keys():
             log.warning("[limits.%s] names no handler of this worker. It still applies to the fleet.", name)

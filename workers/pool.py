@@ -18,7 +18,9 @@ MCP_PATIENCE = 3.0
 class Pool:
     """Entering returns once every worker takes tasks. Leaving gives back whatever is still running."""
 
-    def __init__(self, settings: Settings, processes: int, slots: int, patience: float | None = MCP_PATIENCE) -> None:
+    def __init__(
+        self, settings: Settings, processes: int, slots: int, mcp_patience: float | None = MCP_PATIENCE
+    ) -> None:
         if not settings.has_handlers:
             raise InvalidInputError("There are no handlers to run. Pass --handlers, or set some up in taskloom.toml.")
         self._resources = ExitStack()
@@ -26,7 +28,9 @@ class Pool:
         self._resources.callback(server.close)
         sweeper = self._resources.enter_context(Sweeper(Engine(server, settings.workspace)))
         engine = Engine(server, settings.workspace, patience=0)
-        self._supervisors = [Supervisor(engine, settings, Options(slots, patience), sweeper) for _ in range(processes)]
+        self._supervisors = [
+            Supervisor(engine, settings, Options(slots, mcp_patience), sweeper) for _ in range(processes)
+        ]
         self._threads = [threading.Thread(target=self._run, args=[one], daemon=True) for one in self._supervisors]
         self._error: BaseException | None = None
 

@@ -34,7 +34,7 @@ def run(settings: Settings, plan: Path, workers: int, concurrency: int, as_json:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         Orchestrator.from_settings(settings) as tasks,
-        local_workers(settings, workers, concurrency, patience=None) as pool,
+        local_workers(settings, workers, concurrency, mcp_patience=None) as pool,
     ):
         feed = Feed(tasks.engine)
         group = tasks.submit(checked)
