@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -39,6 +40,19 @@ def import_data(tasks: Orchestrator, path: Path, dry_run: bool, as_json: bool) -
     return terminal.say(f"{verb} from {report.source}. New {counts}. Already there: {report.already_there:,}.")
 
 
+def _write_file(file: Path, data: Iterable[bytes]) -> None:
+    if file.exists() and not file.is_file():  # a pipe or a device, which a rename would replace
+        with file.open("wb") as output:
+            output.writelines(data)
+        return
+    # Beside it and then renamed, so that a failure leaves an earlier export whole.
+    with tempfile.TemporaryDirectory(dir=file.resolve().parent) as folder:
+        part = Path(folder, "part")
+        with open(part, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as output:
+            output.writelines(data)
+        part.replace(file.resolve())
+
+
 @click.command()
 @click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
 @options.with_tasks
@@ -49,13 +63,8 @@ def export(tasks: Orchestrator, file: Path | None) -> None:
     before = tasks.engine.latest_event()
     data = (line.encode() + b"\n" for line in lines.export(tasks.engine))
     if file:
-        try:  # beside it and then renamed, so that a failure leaves an earlier export whole
-            with tempfile.TemporaryDirectory(dir=file.resolve().parent) as folder:
-                with open(
-                    part := Path(folder, "part"), "wb", opener=lambda name, flags: os.open(name, flags, 0o600)
-                ) as output:
-                    output.writelines(data)
-                part.replace(file.resolve())
+        try:
+            _write_file(file, data)
         except OSError as error:
             raise InvalidInputError(f"Can't write {file}: {error.strerror}.") from None
     else:

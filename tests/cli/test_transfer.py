@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -196,3 +197,12 @@ def test_open_subtasks_keep_a_dependency_that_their_parent_cannot(tasks):
         ["first"],
         "pending",
     )
+
+
+def test_export_to_a_named_pipe_goes_through_it(tasks, tmp_path):
+    tasks.add("piped")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        taskloom("export", pipe)
+        assert reader.read().decode() == taskloom("export").stdout
+    assert pipe.is_fifo()
