@@ -50,7 +50,9 @@ def _private(directory: Path) -> Path:
 
 def _home(data_dir: Path) -> Path:
     if sys.platform == "win32":
-        raise UnavailableError("There is no embedded server for Windows. Use WSL, or set TASKLOOM_REDIS_URL to a Redis.")
+        raise UnavailableError(
+            "There is no embedded server for Windows. Use WSL, or set TASKLOOM_REDIS_URL to a Redis."
+        )
     return _private(data_dir.expanduser().resolve() / "redis")
 
 

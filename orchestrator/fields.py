@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from orchestrator import codec
+from orchestrator import codec, limits
 from orchestrator.inputs import Changes, Described, ExecutionConfig
 
 PRIORITY_NUMBERS = {"high": 1, "medium": 2, "low": 3}
@@ -46,7 +46,7 @@ def configure(config: ExecutionConfig, texts: dict[str, Any], more: dict[str, An
         texts["tools"] = as_text(config.tools_required)
     if not config.retry_on_failure:
         more["once"] = True
-    if config.max_attempts != 3:
+    if config.max_attempts != limits.DEFAULT_ATTEMPTS:
         more["max_attempts"] = config.max_attempts
     if config.timeout_seconds:
         more["timeout"] = milliseconds(config.timeout_seconds)

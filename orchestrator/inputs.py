@@ -82,7 +82,7 @@ class ExecutionConfig(Input):
     params: dict[str, Any] | None = None
     tools_required: Tools | None = None
     retry_on_failure: bool = True
-    max_attempts: int = Field(3, ge=1, le=limits.ATTEMPTS)
+    max_attempts: int = Field(limits.DEFAULT_ATTEMPTS, ge=1, le=limits.ATTEMPTS)
     timeout_seconds: Seconds | None = None
     not_before: Instant | None = Field(None, description="ISO time with zone")
 

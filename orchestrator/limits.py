@@ -24,5 +24,6 @@ OUTLINE_ITEMS = 10_000  # in a private list or focus stack
 IMPORT_BYTES = 1024 * 1_048_576
 # The engine enforces these, and gets them from here.
 DEPTH = 128
+DEFAULT_ATTEMPTS = 3
 NOTES = 1_000
 HISTORY = 100  # attempts kept

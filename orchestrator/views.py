@@ -117,7 +117,7 @@ def affected(raw: Raw) -> Raw:
 def _why(row: Row) -> str:
     label = f'{row.id} "{row.title}"'
     if row.state == "failed":
-        return f"{label} failed ({row.error}): retry it."
+        return f"{label} failed ({row.error}). The task has the whole error. Mend the cause, and retry it."
     if row.state == "cancelled":
         return f"{label} was cancelled: retry it, or remove the dependencies on it."
     if row.state == "verifying":

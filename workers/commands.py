@@ -1,10 +1,12 @@
 """Programs as handlers. There is no shell, and nothing that a command starts outlives its attempt."""
 
 import asyncio
+import re
 import shlex
 import signal
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, cast
 
 from pydantic_core import from_json
@@ -94,6 +96,8 @@ async def _execute(
         )
     except OSError as error:
         problem = f'Can\'t run "{argv[0]}" in {command.cwd}: {error.strerror}.'
+        if isinstance(error, FileNotFoundError) and "/" not in argv[0] and Path(command.cwd).is_dir():
+            problem = f"Can't run \"{argv[0]}\": it is not on the worker's PATH. Give its path, and restart the worker."
         lasting = isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError)
         raise (PermanentError if lasting else HandlerError)(problem) from None
     group, shown = transport.get_pid(), 0
@@ -130,7 +134,8 @@ def _result(command: Command, code: int, run: _Run) -> dict[str, Any]:
         )
     if code:
         ending = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
-        last = tail.rpartition("\n")[2][:200]
+        lines = tail.split("\n")  # tools often end with advice, after the line that says what is wrong
+        last = next((line for line in reversed(lines) if re.search("(?i)error|fail", line)), lines[-1]).strip()[:200]
         raise HandlerError(
             f"{program} {ending}" + (f": {last}" if last else ".") + (f"\n\n{tail}" if tail != last else "")
         )

@@ -9,7 +9,7 @@ from orchestrator.connection import Server
 from orchestrator.engine import Engine
 from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
-from workers.horse import Options
+from workers.child_process import Options
 from workers.supervisor import Supervisor
 
 MCP_PATIENCE = 3.0

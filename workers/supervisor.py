@@ -17,7 +17,7 @@ from orchestrator.session import Session, queue_names
 from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
 from workers import awake
-from workers.horse import Horse, Options
+from workers.child_process import ChildProcess, Options
 from workers.presence import RqWorker
 
 log = logging.getLogger("taskloom.worker")
@@ -36,7 +36,7 @@ class Supervisor:
         self._owed: list[Callable[[], None]] = []  # calls to make when Redis is back
         self._draining = self._ended = self._away = False
         self._ticked = awake.now()
-        self._horse: Horse
+        self._child: ChildProcess
         self._rq: RqWorker
 
     def hear(self, *message: object) -> None:
@@ -46,10 +46,10 @@ class Supervisor:
         self._spawn()
         try:
             patient = Engine(self._engine.server, self._engine.workspace)
-            self._rq = patient.persist(partial(RqWorker, patient.redis, self.name, self.hear, self._horse.session.bell))
+            self._rq = patient.persist(partial(RqWorker, patient.redis, self.name, self.hear, self._child.session.bell))
             self._supervise()
         finally:
-            self._horse.kill()
+            self._child.kill()
             with suppress(TaskloomError, AttributeError):
                 self._engine.persist(self._rq.close)
                 self._pay()
@@ -59,7 +59,7 @@ class Supervisor:
         while not self._ended:
             try:
                 sender, kind, *details = self._inbox.get(timeout=max(0, next_tick - time.monotonic()))
-                if sender in (None, self._horse.session.id):
+                if sender in (None, self._child.session.id):
                     getattr(self, f"_on_{kind}")(*details)
             except Empty:
                 pass
@@ -67,22 +67,22 @@ class Supervisor:
                 self._tick()
                 next_tick = time.monotonic() + TICK
             # Only with an empty inbox, where word that the handler has stopped may be waiting.
-            if self._inbox.empty() and not self._ended and (failures := self._horse.deadlines.overdue()) is not None:
+            if self._inbox.empty() and not self._ended and (failures := self._child.deadlines.overdue()) is not None:
                 log.warning("A handler did not stop when told to, so its process is being replaced.")
                 self._replace(failures=failures)
 
     def _spawn(self) -> None:
         session = Session(self._engine, self.name, ())
-        self._horse = Horse(
+        self._child = ChildProcess(
             self._settings, session, self._options, lambda message: self._inbox.put((session.id, *message))
         )
 
     def _replace(self, *, lost: bool = False, failures: dict[str, str] | None = None) -> None:
-        ending = self._horse.kill()
+        ending = self._child.kill()
         if lost:
             log.warning("The process that runs handlers %s.", ending)
         problem = f"Its worker process {ending}." if lost else ""
-        self._owed.append(partial(self._horse.session.retire, problem, failures))
+        self._owed.append(partial(self._child.session.retire, problem, failures))
         self._ended = self._draining
         if not self._ended:
             self._spawn()
@@ -94,16 +94,16 @@ class Supervisor:
             del self._owed[0]
 
     def _tick(self) -> None:
-        if self._horse.has_ended() and self._inbox.empty():  # a process that it forked may hold the link open
-            self._inbox.put((self._horse.session.id, "closed"))
-        paused, now = self._horse.is_paused(), awake.now()
+        if self._child.has_ended() and self._inbox.empty():  # a process that it forked may hold the link open
+            self._inbox.put((self._child.session.id, "closed"))
+        paused, now = self._child.is_paused(), awake.now()
         if paused:
-            self._horse.deadlines.postpone(now - self._ticked)
+            self._child.deadlines.postpone(now - self._ticked)
         self._ticked = now
         try:
             self._pay()
-            if self._horse.descriptions is not None and not paused:
-                self._renew(self._horse, self._horse.descriptions)
+            if self._child.descriptions is not None and not paused:
+                self._renew(self._child, self._child.descriptions)
         except TaskloomError as error:
             if not self._away:
                 log.warning("Can't renew the lease, and will keep trying. %s", error)
@@ -113,34 +113,34 @@ class Supervisor:
                 log.info("Redis is back.")
             self._away = False
 
-    def _renew(self, horse: Horse, descriptions: dict[str, str]) -> None:
-        earlier, horse.pulse = horse.pulse, (pulse := horse.session.renew())
+    def _renew(self, child: ChildProcess, descriptions: dict[str, str]) -> None:
+        earlier, child.pulse = child.pulse, (pulse := child.session.renew())
         # A bell can be lost, and a child that one handler holds up can't ask for itself.
         for token in pulse.revoked_since(earlier) if earlier else ():
-            horse.revoke(token)
-        if horse.enlisted and not pulse.alive:
-            horse.revoke(horse.session.id)  # no handler has this token, so the child checks them all
-        if not (pulse.alive and horse.enlisted):
-            horse.session.enlist(descriptions, self._settings.limits)
-        if not horse.enlisted:
-            self._engine.persist(partial(self._rq.offer, queue_names(self._engine.workspace, horse.session.handlers)))
+            child.revoke(token)
+        if child.enlisted and not pulse.alive:
+            child.revoke(child.session.id)  # no handler has this token, so the child checks them all
+        if not (pulse.alive and child.enlisted):
+            child.session.enlist(descriptions, self._settings.limits)
+        if not child.enlisted:
+            self._engine.persist(partial(self._rq.offer, queue_names(self._engine.workspace, child.session.handlers)))
             self._engine.announce("workers")
-            horse.enlisted = True
-            horse.send("enlisted")
+            child.enlisted = True
+            child.send("enlisted")
             log.info(
                 "Worker %s runs %s in %d slots.", self.name, ", ".join(descriptions) or "nothing", self._options.slots
             )
             self.started.set()
         self._engine.persist(partial(self._rq.beat, pulse))
-        horse.send("tick", pulse.running)
+        child.send("tick", pulse.running)
         if pulse.waiting:
-            horse.send("work")
+            child.send("work")
 
     # From the child
 
     def _on_ready(self, descriptions: dict[str, str]) -> None:
-        self._horse.descriptions, self._horse.session.handlers = descriptions, list(descriptions)
-        self._horse.enlisted = False
+        self._child.descriptions, self._child.session.handlers = descriptions, list(descriptions)
+        self._child.enlisted = False
         self._tick()
 
     def _on_refused(self, problem: str) -> None:
@@ -149,23 +149,23 @@ class Supervisor:
         log.error("%s Trying again.", problem)
 
     def _on_closed(self) -> None:
-        if self._horse.descriptions is None and not self.started.is_set():
-            raise InvalidInputError(f"The process that loads handlers {self._horse.kill()} before it was ready.")
-        if self._horse.descriptions is None:
+        if self._child.descriptions is None and not self.started.is_set():
+            raise InvalidInputError(f"The process that loads handlers {self._child.kill()} before it was ready.")
+        if self._child.descriptions is None:
             time.sleep(TICK)  # it may die again at once
-        self._replace(lost=not self._horse.drained)
+        self._replace(lost=not self._child.drained)
 
     def _on_drained(self) -> None:
-        self._horse.drained = True
+        self._child.drained = True
 
     def _on_watch(self, token: str, seconds: float, error: str | None) -> None:
-        self._horse.deadlines.watch(token, seconds, error)
+        self._child.deadlines.watch(token, seconds, error)
 
     def _on_defer(self) -> None:
-        self._horse.deadlines.defer()
+        self._child.deadlines.defer()
 
     def _on_clear(self, token: str) -> None:
-        self._horse.deadlines.clear(token)
+        self._child.deadlines.clear(token)
 
     def _on_counts(self, completed: int, failed: int, seconds: float) -> None:
         self._rq.tally(completed, failed, seconds)
@@ -175,10 +175,10 @@ class Supervisor:
     def _on_bell(self, kind: str, subject: str) -> None:
         if kind == "timer":
             self._sweeper.wake()
-        elif kind == "listening" or (kind == "work" and subject in self._horse.session.handlers):
-            self._horse.send("work")
-        elif kind == "revoked" and subject.startswith(self._horse.session.id):
-            self._horse.revoke(subject)
+        elif kind == "listening" or (kind == "work" and subject in self._child.session.handlers):
+            self._child.send("work")
+        elif kind == "revoked" and subject.startswith(self._child.session.id):
+            self._child.revoke(subject)
 
     def _on_command(self, command: str, job: str | None) -> None:
         if command == "shutdown":
@@ -186,13 +186,13 @@ class Supervisor:
         elif command == "kill-horse":
             self._replace(lost=True)
         elif command in ("stop-job", "stop-execution") and job:
-            self._horse.send("stop", self._horse.session.token_start(job))
+            self._child.send("stop", self._child.session.token_start(job))
 
     def _on_shutdown(self, cold: bool) -> None:
         """Warm lets running handlers finish. Cold gives their tasks back, at no cost to them."""
         self._draining = True
-        if cold or not self._horse.enlisted:
+        if cold or not self._child.enlisted:
             self._replace()
         else:
-            self._horse.send("drain")
+            self._child.send("drain")
             log.info("Worker %s will finish its running tasks and stop.", self.name)

@@ -1,7 +1,6 @@
 -- Attempts: starting one, the ways that it can end, and the history and figures that it leaves.
 local attempts = {}
 
-local MAX_ATTEMPTS = 3
 local MAX_LOSSES = 3
 local FIRST_BACKOFF, LONGEST_BACKOFF = 1000, 300000
 local DURATIONS = { 10, 100, 1000, 10000, 60000, 600000, 3600000 }
@@ -116,7 +115,7 @@ function attempts.fail(task, problem, traceback, retry)
   local more = task.more
   attempts.close(task, 'failed', problem, traceback)
   more.failures = (more.failures or 0) + 1
-  if not retry or more.once or more.failures >= (more.max_attempts or MAX_ATTEMPTS) then
+  if not retry or more.once or more.failures >= (more.max_attempts or DEFAULT_ATTEMPTS) then
     return states.transition(task, 'failed')
   end
   if retry == true then

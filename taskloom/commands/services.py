@@ -3,10 +3,11 @@
 import logging
 import signal
 import socket
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -24,6 +25,22 @@ toolsets_flag = click.option(
 )
 
 
+def run_loop(main: Coroutine[Any, Any, None]) -> None:
+    if sys.platform == "win32":
+        import asyncio as loop
+    else:
+        import uvloop as loop
+    loop.run(main)
+
+
+def _pool(settings: Settings, processes: int, slots: int, **how: float | None) -> "Pool":
+    if sys.platform == "win32":
+        raise InvalidInputError("Workers need Linux or macOS. Run them in WSL or a container, on the same Redis.")
+    from workers.pool import Pool
+
+    return Pool(settings, processes, slots, **how)
+
+
 @contextmanager
 def local_workers(settings: Settings, processes: int, slots: int, **how: float | None) -> "Iterator[Pool | None]":
     if not (processes and settings.has_handlers):
@@ -31,9 +48,7 @@ def local_workers(settings: Settings, processes: int, slots: int, **how: float |
             logging.getLogger("taskloom").warning("No handlers are set up, so no workers were started.")
         yield None
         return
-    from workers.pool import Pool
-
-    with Pool(settings, processes, slots, **how) as pool:
+    with _pool(settings, processes, slots, **how) as pool:
         yield pool
 
 
@@ -48,13 +63,11 @@ def worker(settings: Settings, concurrency: int, processes: int, check: bool, ve
 
     The first Ctrl-C or SIGTERM lets running tasks finish. The second gives them back for other workers.
     """
-    from workers.pool import Pool
-
     if check:
         with Orchestrator.from_settings(settings) as tasks:
             raise SystemExit(not any(worker.host == socket.gethostname() for worker in tasks.workers()))
     options.start_logging(settings, verbose)
-    pool, asked = Pool(settings, processes, concurrency), list[float]()
+    pool, asked = _pool(settings, processes, concurrency), list[float]()
 
     def shut_down(*_: object) -> None:
         asked.append(time.monotonic())
@@ -77,8 +90,6 @@ def mcp(settings: Settings, toolsets: str, workers: int, concurrency: int, verbo
     """Serve MCP over stdio. This is the command for an MCP client's configuration."""
     import os
 
-    import uvloop
-
     from mcp_gateway import stdio
     from mcp_gateway.toolsets import load
 
@@ -98,7 +109,7 @@ def mcp(settings: Settings, toolsets: str, workers: int, concurrency: int, verbo
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
-        uvloop.run(stdio.serve(settings, chosen))
+        run_loop(stdio.serve(settings, chosen))
 
 
 @click.group()

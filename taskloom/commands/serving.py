@@ -14,7 +14,7 @@ from orchestrator.parsing import parse
 from orchestrator.settings import Settings
 from taskloom import terminal
 from taskloom.commands import options
-from taskloom.commands.services import local_workers, toolsets_flag
+from taskloom.commands.services import local_workers, run_loop, toolsets_flag
 
 log = logging.getLogger("taskloom.gateway")
 
@@ -63,8 +63,6 @@ def serve(
     verbose: bool,
 ) -> None:
     """Serve MCP at /mcp, the board at /, rq-dashboard at /rq, /metrics and /healthz."""
-    import uvloop
-
     from mcp_gateway.origins import is_loopback
     from mcp_gateway.toolsets import load
     from taskloom.web import app
@@ -86,7 +84,7 @@ def serve(
             signal.signal(number, _interrupt)
         with suppress(KeyboardInterrupt), local_workers(settings, workers, concurrency) as pool:
             log.info("The board is at %s/ and MCP at %s/mcp", url, url)
-            uvloop.run(app.serve(settings, chosen, listener, owner if no_auth else None))
+            run_loop(app.serve(settings, chosen, listener, owner if no_auth else None))
             if pool:
                 pool.shut_down()
                 pool.join()

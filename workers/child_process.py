@@ -1,4 +1,4 @@
-"""The supervisor's hold on its child, which RQ calls a work horse."""
+"""The supervisor's hold on its child."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ class Options(NamedTuple):
     mcp_patience: float | None  # seconds to wait for MCP servers before starting without them
 
 
-class Horse:
+class ChildProcess:
     def __init__(
         self, settings: Settings, session: Session, options: Options, deliver: Callable[[list[Any]], None]
     ) -> None:
