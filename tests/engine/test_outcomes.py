@@ -32,7 +32,8 @@ def test_a_group_fails_once_nothing_else_in_it_can_move(tasks, worker):
     assert tasks.status(group.group_id).outcome == "running"
     tasks.cancel(group.task_ids[2])
     status = tasks.status(group.group_id)
-    assert (status.outcome, status.reason) == ("failed", 't2 "step 0" failed (disk full): retry it.')
+    reason = 't2 "step 0" failed (disk full). The task has the whole error. Mend the cause, and retry it.'
+    assert (status.outcome, status.reason) == ("failed", reason)
 
 
 def test_a_group_behind_something_cancelled_is_stalled_until_it_is_cancelled_itself(tasks):
