@@ -57,7 +57,7 @@ def library() -> Library:
     parts = [f"local RQ_PREFIX, TICKET_DATA = {_literal(RQ_KEY_PREFIX.encode())}, {_literal(ticket_data)}"]
     parts.append(f"local FAILURE = {_literal(base64.b64encode(zlib.compress(_FAILURE)))}")
     parts.append(f"local MOST_DEPTH, MOST_NOTES, KEPT_ATTEMPTS = {limits.DEPTH}, {limits.NOTES}, {limits.HISTORY}")
-    parts.append(f"local DEFAULT_ATTEMPTS = {limits.DEFAULT_ATTEMPTS}")
+    parts.append(f"local DEFAULT_ATTEMPTS, MOST_NOTE_BYTES = {limits.DEFAULT_ATTEMPTS}, {limits.NOTE_BYTES}")
     for module in MODULES:
         parts.append(f"local {module} = (function()\n{(LUA_DIRECTORY / f'{module}.lua').read_text('utf-8')}\nend)()")
     modules = "\n".join(parts)

@@ -26,4 +26,5 @@ IMPORT_BYTES = 1024 * 1_048_576
 DEPTH = 128
 DEFAULT_ATTEMPTS = 3
 NOTES = 1_000
+NOTE_BYTES = 1_048_576  # of all a task's notes, which are read in one call
 HISTORY = 100  # attempts kept

@@ -10,7 +10,7 @@
 --   more           what most tasks lack: counts (a container's children, by standing), depth, group,
 --                  last_order, outside, not_before, timeout, max_attempts, once, failures, losses,
 --                  numbered, resets, lease, graced, user, lapsed, verify, verdict, cancelled,
---                  closed, reopened, expanded, sources, erred, history, notes, missed, due_at
+--                  closed, reopened, expanded, sources, erred, history, notes, note_bytes, missed, due_at
 local records = {}
 
 -- The user's text, one hash for each. The engine stores it and hands it back unread.

@@ -28,11 +28,12 @@ function texts.set(task, fields)
 end
 
 function texts.note(task, author, text)
-  local count = (task.more.notes or 0) + 1
-  if count > MOST_NOTES then
-    call.refuse('invalid', records.label(task) .. ' already has ' .. MOST_NOTES .. ' notes, the most that a task can have.')
+  local count, bytes = (task.more.notes or 0) + 1, (task.more.note_bytes or 0) + #text
+  if count > MOST_NOTES or bytes > MOST_NOTE_BYTES then
+    call.refuse('invalid', records.label(task) .. ' has no room for that note: a task can have ' .. MOST_NOTES
+      .. ' notes, of ' .. MOST_NOTE_BYTES .. ' bytes in all.')
   end
-  task.more.notes = count
+  task.more.notes, task.more.note_bytes = count, bytes
   call.write('RPUSH', call.prefix .. 'notes:' .. task.id, cjson.encode({ at = call.now, by = author, text = text }))
   records.announce(task)
 end

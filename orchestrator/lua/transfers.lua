@@ -10,7 +10,7 @@ function views.reads.export(args)
     local task = records.find(call.digits(number))
     if task then
       tasks[#tasks + 1] = views.task(task, true)
-      call.spent = call.spent + 5 + #tasks[#tasks].history + (task.more.notes or 0)
+      call.spent = call.spent + 5
     end
   end
   return { tasks = tasks, before = number, last_id = last, event = events.latest() }

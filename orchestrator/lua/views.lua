@@ -33,6 +33,14 @@ local function id_of(task)
   return task.id
 end
 
+local function entries(name, id)
+  local found = redis.call('LRANGE', call.prefix .. name .. ':' .. id, 0, -1)
+  for i = 1, #found do
+    call.spent = call.spent + 0.2 + #found[i] / 1000
+  end
+  return found
+end
+
 -- `bare` leaves out what follows from other tasks.
 function views.task(task, bare)
   local view, more, id = views.card(task), task.more, task.id
@@ -46,11 +54,11 @@ function views.task(task, bare)
     view.blocked_by = views.map(causes.blockers(task, MOST_BLOCKERS), id_of)
     view.root_causes = views.map(causes.roots(task), views.card)
   end
-  view.history = more.history and redis.call('LRANGE', call.prefix .. 'history:' .. id, 0, -1) or {}
+  view.history = more.history and entries('history', id) or {}
   if task.state == 'completed' and task.holder ~= '' then
     table.insert(view.history, cjson.encode(attempts.entry(task, 'completed', task.changed)))
   end
-  view.notes = more.notes and redis.call('LRANGE', call.prefix .. 'notes:' .. id, 0, -1) or nil
+  view.notes = more.notes and entries('notes', id) or nil
   return view
 end
 
@@ -74,7 +82,7 @@ function views.reads.get(args)
   for i, id in ipairs(args.ids) do
     if i > 1 and call.spent > call.budget then break end
     tasks[i] = views.task(records.get(id))
-    call.spent = call.spent + 10 + #tasks[i].history + (tasks[i].notes and #tasks[i].notes or 0)
+    call.spent = call.spent + 10
   end
   return tasks
 end

@@ -147,3 +147,11 @@ def test_a_huge_request_body_is_refused(tasks):
         )
         assert web.post("/mcp", content=body, headers=headers).status_code == 413
         assert "is over 4,194,304 bytes" in web.post("/api/tools/createTodo", content=body, headers=headers).text
+
+
+def test_a_tasks_notes_are_limited_in_all(tasks):
+    task, note = tasks.add("x"), "\U0001f9f5" * limits.NOTE
+    for _ in range(limits.NOTE_BYTES // len(note.encode())):
+        tasks.update(task.id, note=note)
+    with pytest.raises(InvalidInputError, match="1048576 bytes in all"):
+        tasks.update(task.id, note=note)
