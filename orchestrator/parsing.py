@@ -80,8 +80,8 @@ def _tidy(value: Any, schema: Schema) -> Any:
         }
     if isinstance(value, list) and "items" in schema:
         return [_tidy(item, schema["items"]) for item in value]
-    if schema.get("pattern") == ID_PATTERN and (found := _LOOSE_ID.fullmatch(str(value))):
-        return f"t{found[1]}"
+    if schema.get("pattern") == ID_PATTERN and (number := loose_number(value)):
+        return f"t{number}"
     if isinstance(value, str) and "enum" in schema:
         return next((option for option in schema["enum"] if option.lower() == value.strip().lower()), value)
     return value

@@ -110,7 +110,7 @@ steps.operations.retire = {
 -- Ends sessions whose lease has lapsed, unless an outage has just ended. Returns whether there may be more.
 function crew.reap(resumed)
   if resumed + LEASE > call.now then return false end
-  local lapsed = redis.call('ZRANGEBYSCORE', call.prefix .. 'leases', '-inf', call.digits(call.now), 'LIMIT', 0, 10)
+  local lapsed = redis.call('ZRANGEBYSCORE', call.prefix .. 'leases', '-inf', call.clock, 'LIMIT', 0, 10)
   for _, session in ipairs(lapsed) do
     end_session(session, 'Its worker stopped renewing its lease.')
   end

@@ -24,7 +24,7 @@ function dispatch.start(task, args)
   local limit = call.limits[task.handler]
   if limit and limit.per_minute then
     local key = call.prefix .. 'starts:' .. task.handler
-    call.batch('ZADD', key, call.digits(call.now), task.token)
+    call.batch('ZADD', key, call.clock, task.token)
     call.write('ZREMRANGEBYSCORE', key, '-inf', call.digits(call.now - MINUTE))
     call.write('PEXPIRE', key, 2 * MINUTE)
   end

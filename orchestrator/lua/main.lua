@@ -31,7 +31,7 @@ end
 local function new_receipt()
   local number = call.digits((tables.get('meta', 'receipts') or 0) + 1)
   tables.set('meta', 'receipts', number)
-  return 'receipt:' .. call.digits(call.now) .. ':' .. number
+  return 'receipt:' .. call.clock .. ':' .. number
 end
 
 -- Runs the open operation as far as the budget goes. Returns its outcome if it ended.

@@ -24,6 +24,6 @@ function views.reads.metrics()
   end
   return {
     counts = status.count(nil), queues = queues, figures = figures, durations = attempts.DURATIONS,
-    workers = redis.call('ZCOUNT', call.prefix .. 'leases', call.digits(call.now), '+inf'),
+    workers = redis.call('ZCOUNT', call.prefix .. 'leases', call.clock, '+inf'),
   }
 end

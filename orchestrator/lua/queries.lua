@@ -93,7 +93,7 @@ end
 
 -- In: limit. Out: unfinished tasks that are past their due date, the longest overdue first.
 function views.reads.overdue(args)
-  local ids = redis.call('ZRANGEBYSCORE', call.prefix .. 'due', '-inf', call.digits(call.now), 'LIMIT', 0, args.limit)
+  local ids = redis.call('ZRANGEBYSCORE', call.prefix .. 'due', '-inf', call.clock, 'LIMIT', 0, args.limit)
   return { rows = views.map(views.map(ids, records.find), views.card) }
 end
 

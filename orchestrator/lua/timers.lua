@@ -8,8 +8,8 @@ local DUE_A_STEP = 200
 -- Notes that someone is watching, and returns when the last outage ended.
 function timers.watch()
   local swept = tonumber(tables.get('meta', 'swept')) or call.now
-  if call.now - swept > OUTAGE then tables.set('meta', 'resumed', call.digits(call.now)) end
-  if call.now - swept >= 500 or not tables.get('meta', 'swept') then tables.set('meta', 'swept', call.digits(call.now)) end
+  if call.now - swept > OUTAGE then tables.set('meta', 'resumed', call.clock) end
+  if call.now - swept >= 500 or not tables.get('meta', 'swept') then tables.set('meta', 'swept', call.clock) end
   return tonumber(tables.get('meta', 'resumed')) or 0
 end
 
@@ -26,7 +26,7 @@ end
 -- Returns whether more are due.
 function timers.fire()
   local resumed = timers.watch()
-  local ids = redis.call('ZRANGEBYSCORE', call.prefix .. 'timers', '-inf', call.digits(call.now), 'LIMIT', 0, DUE_A_STEP)
+  local ids = redis.call('ZRANGEBYSCORE', call.prefix .. 'timers', '-inf', call.clock, 'LIMIT', 0, DUE_A_STEP)
   tables.preload('tasks', ids)
   for _, id in ipairs(ids) do
     local task = records.find(id)
