@@ -29,7 +29,7 @@ end
 
 -- Whoever ends a suspended operation leaves its outcome under this name, for its caller to collect.
 local function new_receipt()
-  local number = call.digits((tables.get('meta', 'receipts') or 0) + 1)
+  local number = call.digits(tables.counter('receipts') + 1)
   tables.set('meta', 'receipts', number)
   return 'receipt:' .. call.clock .. ':' .. number
 end

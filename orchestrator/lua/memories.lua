@@ -38,7 +38,7 @@ local function write(id, before, record)
   tables.set('memories', id, record and cjson.encode(record))
   tables.set('memory_vectors', id, false)
   -- From the clock, so that revisions still rise after a failover has lost some.
-  local revision = call.digits(math.max(call.now * 1000, (tables.get('meta', 'memory_revision') or 0) + 1))
+  local revision = call.digits(math.max(call.now * 1000, tables.counter('memory_revision') + 1))
   tables.set('meta', 'memory_revision', revision)
   call.batch('ZADD', call.prefix .. 'memory_log', revision, id)
   steps.operation.changed = true
@@ -47,7 +47,7 @@ end
 local function add(memory)
   local known = memory.origin and tables.get('origins', memory.origin)
   if known and find(known) then return known end
-  local id = call.digits(math.max(memory.number or 0, (tables.get('meta', 'last_memory') or 0) + 1))
+  local id = call.digits(math.max(memory.number or 0, tables.counter('last_memory') + 1))
   tables.set('meta', 'last_memory', id)
   write(id, nil, { memory.created or call.now, memory.updated or call.now, memory.tags or {} })
   tables.set(TEXTS.content, id, memory.content)
@@ -73,7 +73,7 @@ end
 steps.operations.remember = {
   phases = { function(args, outcome)
     outcome.ids = views.map(args.memories, function(memory) return memory.id and revise(memory) or add(memory) end)
-    if (args.last_id or 0) > tonumber(tables.get('meta', 'last_memory') or 0) then
+    if (args.last_id or 0) > tables.counter('last_memory') then
       tables.set('meta', 'last_memory', call.digits(args.last_id))
     end
     args.memories = nil
@@ -109,7 +109,7 @@ function views.reads.memory_ids(args)
   local key = order_key(args.tag)
   return {
     ids = redis.call('ZREVRANGEBYSCORE', key, args.before and '(' .. args.before or '+inf', '-inf', 'LIMIT', 0, args.limit),
-    count = redis.call('ZCARD', key), last_id = tonumber(tables.get('meta', 'last_memory') or 0),
+    count = redis.call('ZCARD', key), last_id = tables.counter('last_memory'),
   }
 end
 

@@ -5,17 +5,13 @@
 local CHANGES_A_STEP = 50
 local ITEMS_A_PAGE = 300
 
-local function version()
-  return tonumber(tables.get('meta', 'version') or 0)
-end
-
 -- In: after. Out: version, last_id, focus, a page of items, and `after` if there may be more.
 function views.reads.outline(args)
   local members, items = lanes.range({ lanes.AGENT[1], lanes.AGENT[2], lanes.AGENT[3], 'running', 'completed', 'cancelled' },
     nil, ITEMS_A_PAGE, args.after), {}
   local ids = lanes.ids(members)
   local reply = {
-    version = version(), last_id = tonumber(tables.get('meta', 'last_id') or 0), focus = tables.get('meta', 'focus') or nil,
+    version = tables.counter('version'), last_id = tables.counter('last_id'), focus = tables.get('meta', 'focus') or nil,
     items = items, after = members[ITEMS_A_PAGE],
   }
   for _, name in ipairs({ 'tasks', 'title', 'outline', 'tags' }) do
@@ -62,7 +58,7 @@ end
 -- Out: stale, if the space has changed since that version.
 steps.operations.revise = {
   phases = { function(args, outcome)
-    outcome.stale = args.version ~= version()
+    outcome.stale = args.version ~= tables.counter('version')
     if outcome.stale then return end
     tables.set('meta', 'version', call.digits(args.version + 1))
     tables.set('meta', 'last_id', call.digits(args.last_id))

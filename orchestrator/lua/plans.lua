@@ -156,7 +156,7 @@ end
 
 local function add(args, outcome)
   if outcome.repeated then return end
-  local last = tonumber(tables.get('meta', 'last_id') or 0)
+  local last = tables.counter('last_id')
   outcome.first, args.first_order = last + 1, 0
   tables.set('meta', 'last_id', call.digits(last + args.count))
   if args.parent then open_parent(records.find(args.parent), args) end

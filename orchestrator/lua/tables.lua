@@ -35,6 +35,11 @@ function tables.get(name, field)
   return value
 end
 
+-- A number in `meta`, which is 0 until it is first set.
+function tables.counter(field)
+  return tonumber(tables.get('meta', field) or 0)
+end
+
 -- Reads many fields in one command. Only for values that are known to be small.
 function tables.preload(name, fields)
   if #fields < 2 then return end

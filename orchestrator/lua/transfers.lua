@@ -3,7 +3,7 @@
 -- In: before, limit. Out: whole tasks with lower ids, highest first, and where to go on from.
 -- Dependents mostly come before their dependencies, so a graph that is running reads as consistent.
 function views.reads.export(args)
-  local last, tasks = tonumber(tables.get('meta', 'last_id') or 0), {}
+  local last, tasks = tables.counter('last_id'), {}
   local number = args.before or last + 1
   while number > 1 and (#tasks == 0 or call.spent < call.budget) and call.spent < call.budget + 2000 do
     number = number - 1
