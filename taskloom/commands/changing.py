@@ -30,7 +30,7 @@ def _report(change: Change, as_json: bool) -> None:
 @options.with_tasks
 def submit(tasks: Orchestrator, plan: Path, as_json: bool) -> None:
     """Store a JSON or YAML plan (- for standard input), and print its group's id."""
-    from taskloom import planfile
+    from orchestrator import planfile
 
     group = tasks.submit(planfile.read(plan))
     for warning in group.warnings or ():

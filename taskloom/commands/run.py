@@ -27,7 +27,7 @@ def run(settings: Settings, plan: Path, workers: int, concurrency: int, as_json:
 
     Exits with 0 if it completed, 1 if it did not, and 2 for bad input. Ctrl-C leaves the plan stored.
     """
-    from taskloom import planfile
+    from orchestrator import planfile
 
     checked = planfile.read(plan)
     logs.configure(settings.log_format, logging.ERROR)

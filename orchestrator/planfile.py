@@ -7,7 +7,9 @@ from typing import Any, ClassVar
 
 import yaml
 
-from orchestrator import InvalidInputError, Plan, limits
+from orchestrator import limits
+from orchestrator.errors import InvalidInputError
+from orchestrator.inputs import Plan
 from orchestrator.parsing import parse
 from orchestrator.settings import read_text
 
