@@ -16,6 +16,7 @@ from mcp_gateway.tokens import Identity
 from mcp_gateway.toolset import Call, Toolset
 from mcp_gateway.workspaces import Workspaces
 from orchestrator import UnavailableError, limits
+from orchestrator.clients import Client
 from orchestrator.settings import Settings
 
 log = logging.getLogger("taskloom.gateway")
@@ -81,14 +82,14 @@ def _take_stdio() -> tuple[Any, Any]:
     return _Lines(source), _Replies(sink)
 
 
-async def serve(settings: Settings, toolsets: Sequence[Toolset]) -> None:
-    with closing(Workspaces(settings, (toolset.warm_up for toolset in toolsets))) as workspaces:
+async def serve(settings: Settings, toolsets: Sequence[Toolset], *, inside_task: bool) -> None:
+    client = Client.of_gateway(settings.user, inside_task=inside_task)
+    with closing(Workspaces(settings, (toolset.warm_up for toolset in toolsets), client)) as workspaces:
         try:
             await workspaces.get(settings.workspace)
         except UnavailableError as error:
             log.warning("%s", error)  # and each call says so, where the model can see it
-        server = Gateway(
-            toolsets, workspaces, _Stdio(Identity(user=settings.user, workspace=settings.workspace, role="admin"))
-        ).server
+        identity = Identity(user=settings.user, workspace=settings.workspace, role="admin", client=client)
+        server = Gateway(toolsets, workspaces, _Stdio(identity)).server
         async with stdio_server(*_take_stdio()) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())

@@ -5,7 +5,11 @@ import secrets
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from pydantic import Field
+from pydantic_core import from_json
+
 from orchestrator import NotFoundError
+from orchestrator.clients import Client
 from orchestrator.engine import Engine
 from orchestrator.inputs import Input, Name
 from orchestrator.models import Output
@@ -23,6 +27,7 @@ class Identity(Input):
     user: Name
     workspace: str
     role: Role
+    client: Client | None = Field(None, exclude=True)  # found with each request, and never stored
 
 
 class TokenInfo(Output):
@@ -53,7 +58,12 @@ class Tokens:
 
     def identify(self, digests: list[str]) -> list[Identity | None]:
         found = self._engine.persist(lambda: self._redis.hmget(_TOKENS, digests))
-        return [Identity.model_validate_json(text, extra="ignore") if text else None for text in found]
+        return [
+            Identity.model_validate(from_json(text) | {"client": Client.of_token(key)}, extra="ignore")
+            if text
+            else None
+            for key, text in zip(digests, found, strict=True)
+        ]
 
     def _own(self) -> dict[str, TokenInfo]:
         stored = self._engine.persist(lambda: dict(self._redis.hscan_iter(_TOKENS)))

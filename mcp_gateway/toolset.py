@@ -61,7 +61,7 @@ class Call:
 
     @cached_property
     def tasks(self) -> Orchestrator:
-        return Orchestrator(self.workspace.engine, self.identity.user)
+        return Orchestrator(self.workspace.engine, self.identity.user, self.identity.client)
 
     def space(self, kind: Kind) -> Space:
         return Space(self.workspace.engine, self.identity.user, kind)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from mcp_gateway.hub import Hub
 from mcp_gateway.waits import Waits
 from orchestrator import Orchestrator, StoreError
+from orchestrator.clients import Client, Presence
 from orchestrator.connection import Server
 from orchestrator.engine import Engine
 from orchestrator.settings import Settings
@@ -25,8 +26,13 @@ class Workspace:
 class Workspaces:
     """Connects on first use, so that a gateway can start while Redis is away and say so to each caller."""
 
-    def __init__(self, settings: Settings, warm_ups: Iterable[Callable[[Orchestrator], None] | None] = ()) -> None:
-        self._warm_ups = [*filter(None, warm_ups)]
+    def __init__(
+        self,
+        settings: Settings,
+        warm_ups: Iterable[Callable[[Orchestrator], None] | None] = (),
+        client: Client | None = None,
+    ) -> None:
+        self._warm_ups, self._client = [*filter(None, warm_ups)], client
         self._settings, self._loop = settings, asyncio.get_running_loop()
         self._server: Server | None = None
         self._open: dict[str, Workspace] = {}
@@ -47,6 +53,8 @@ class Workspaces:
                 engine = Engine(self.server, name)
                 hub = Hub(engine, self._loop)
                 self._resources.enter_context(Sweeper(engine))
+                if self._client:
+                    self._resources.enter_context(Presence(engine, self._client))
                 self._open[name] = Workspace(engine, hub, Waits(hub))
                 threading.Thread(target=self._warm_up, args=[engine], daemon=True).start()
             return self._open[name]

@@ -23,7 +23,9 @@ _KEYS = {
     "queues", "handlers", "figures", "sessions", "leases", "due", "origins", "spaces", "memories", "memory_content",
     "memory_summary", "memory_order", "memory_log", "memory_vectors", "memory_origin", *TEXTS,
 }  # fmt: skip
-_KEY_STARTS = ("lane:", "held:", "history:", "notes:", "memory_tag:", "request:", "stage:", "starts:", "subscriptions:")
+_KEY_STARTS = (
+    "lane:", "held:", "history:", "notes:", "memory_tag:", "request:", "stage:", "starts:", "subscriptions:", "client:",
+)  # fmt: skip
 
 
 class Problem(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from orchestrator import catalog, claims, edits, limits, listing, results, submission, views
+from orchestrator.clients import Client
 from orchestrator.connection import Server
 from orchestrator.engine import Engine
 from orchestrator.errors import InvalidInputError, NotFoundError, UnavailableError
@@ -59,8 +60,8 @@ class Orchestrator:
     A write that takes a `request_id` can be repeated with the same one for ten minutes, without repeating its effect.
     """
 
-    def __init__(self, engine: Engine, user: str) -> None:
-        self.engine, self.user = engine, user
+    def __init__(self, engine: Engine, user: str, client: Client | None = None) -> None:
+        self.engine, self.user, self.client = engine, user, client
         self.memories = Memories(engine)
 
     @classmethod

@@ -129,6 +129,12 @@ class Server:
         self._idle.append(connection)
         return reply
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it is on this machine, so that a connection ends as soon as its process does."""
+        address = urlsplit(self.url)
+        return address.scheme == "unix" or address.hostname in ("localhost", "127.0.0.1", "::1")
+
     def info(self) -> dict[str, Any]:
         """The server's INFO, or nothing if this user may not ask."""
         try:

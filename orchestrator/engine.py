@@ -42,7 +42,7 @@ class Engine:
     def __init__(self, server: Server, workspace: str, space: str = "", patience: float = PATIENCE) -> None:
         self.server, self.workspace, self.patience = server, workspace, patience
         self.redis = server.redis
-        self.prefix = f"taskloom:{workspace}{space}:"
+        self.prefix, self.workspace_prefix = f"taskloom:{workspace}{space}:", f"taskloom:{workspace}:"
         self._space, self._name = space, library().name
 
     def read(self, name: str, args: dict[str, Any]) -> Any:

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from orchestrator.checkout import Checkout
 from orchestrator.errors import InvalidInputError
-from orchestrator.inputs import HANDLER_PATTERN, Name, Seconds
+from orchestrator.inputs import HANDLER_PATTERN, Attempts, Name, Seconds
 from orchestrator.parsing import explain, schema_of
 
 FILE_NAME = "taskloom.toml"
@@ -36,6 +37,7 @@ class Command(_Section):
     defaults: dict[str, str | int | float | list[str]] = {}
     output: Literal["text", "json"] = "text"
     max_output_bytes: int = Field(100_000_000, ge=1)
+    max_attempts: Attempts | None = None
     timeout: Seconds | None = None
 
 
@@ -49,6 +51,7 @@ class McpServer(_Section):
     url: str | None = None
     headers: dict[str, str] = {}
     allow: list[str] | None = None
+    max_attempts: Attempts | None = None
     timeout: Seconds | None = None
 
     @model_validator(mode="after")
@@ -83,6 +86,11 @@ class Settings(BaseSettings):
     commands: dict[HandlerName, Command] = {}
     mcp_servers: dict[HandlerName, McpServer] = Field({}, repr=False)
     limits: dict[HandlerName, Limit] = {}
+
+    @property
+    def checkout(self) -> Checkout | None:
+        """Where this process submits work from and runs it, if it is in a repository and on the embedded server."""
+        return None
 
     @property
     def has_handlers(self) -> bool:

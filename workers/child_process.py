@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from orchestrator.session import Pulse, Session
 from orchestrator.settings import Settings
 from workers import reaper
+from workers.ancestry import CHILD_MODULE
 from workers.deadlines import Deadlines
 from workers.link import Link
 
@@ -35,7 +36,7 @@ class ChildProcess:
         with theirs:
             # Its own group, so that Ctrl-C reaches only the supervisor. Our output may be a protocol, so it gets none.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "workers.child", str(theirs.fileno())],
+                [sys.executable, "-P", "-u", "-m", CHILD_MODULE, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=2,
                 pass_fds=[theirs.fileno()],

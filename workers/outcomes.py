@@ -14,6 +14,10 @@ class PermanentError(HandlerError):
     """Raise this to fail the task with no more attempts."""
 
 
+class ReportedFailureError(HandlerError):
+    """A program or a tool ran and said that it failed. It may have had its effect, so by default it is not repeated."""
+
+
 class RetryAfter(HandlerError):  # noqa: N818
     """Raise this to fail the attempt and have the next one after `seconds`, if the task has any left."""
 

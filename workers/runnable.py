@@ -17,6 +17,7 @@ class Runnable:
     call: Callable[[dict[str, Any], TaskContext], Any]
     is_async: bool
     timeout: float | None = None  # for tasks that set none
+    max_attempts: int | None = None  # likewise
 
     def describe(self) -> str:
         return fields.as_text({"kind": self.kind, "description": self.description, "parameters": self.parameters})

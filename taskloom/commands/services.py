@@ -92,6 +92,7 @@ def mcp(settings: Settings, toolsets: str, workers: int, concurrency: int, verbo
 
     from mcp_gateway import stdio
     from mcp_gateway.toolsets import load
+    from workers.ancestry import is_inside_task
 
     options.start_logging(settings, verbose)
     chosen = load(toolsets)
@@ -109,7 +110,7 @@ def mcp(settings: Settings, toolsets: str, workers: int, concurrency: int, verbo
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
-        run_loop(stdio.serve(settings, chosen))
+        run_loop(stdio.serve(settings, chosen, inside_task=is_inside_task()))
 
 
 @click.group()

@@ -1,0 +1,112 @@
+"""Tells one user's MCP clients apart, and knows which of them are still there.
+
+A client's key expires unless it is renewed. One that is suspended, as by Ctrl-Z, renews nothing, so on this machine's
+own Redis its open subscription also counts. A remote host's subscription could outlast the host by minutes.
+"""
+
+import secrets
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+import redis
+
+from orchestrator import limits
+from orchestrator.engine import Engine
+
+_GATEWAY, _TOKEN = "gateway-", "token-"
+_BEAT_SECONDS = 1.0
+_GATEWAY_LIFE_MS = 7_000
+_TOKEN_LIFE_MS = 1_800_000  # HTTP has no connection to watch, so a token's client is there while it keeps calling
+_RECOVERY_MS = 3_000
+
+
+class Client(NamedTuple):
+    id: str
+    agent: str | None = None  # the name under which it claims, unless it gives one
+    inside_task: bool = False  # a handler started it
+
+    @classmethod
+    def of_gateway(cls, user: str, *, inside_task: bool) -> Self:
+        secret = secrets.token_hex(8)
+        return cls(_GATEWAY + secret, f"{user[: limits.NAME - 7]}-{secret[:6]}", inside_task)
+
+    @classmethod
+    def of_token(cls, digest: str) -> Self:
+        return cls(_TOKEN + digest[:16])
+
+    @property
+    def is_gateway(self) -> bool:
+        return is_gateway(self.id)
+
+
+def is_gateway(client_id: str) -> bool:
+    """Whether the client is a stdio gateway, whose end is noticed within seconds."""
+    return client_id.startswith(_GATEWAY)
+
+
+def _key(engine: Engine, name: str) -> str:
+    return f"{engine.workspace_prefix}client:{name}"
+
+
+def note_call(engine: Engine, client: Client) -> None:
+    """Count a token's client as present for a while. A gateway's `Presence` does that for itself."""
+    if not client.is_gateway:
+        engine.persist(lambda: engine.redis.set(_key(engine, client.id), 1, px=_TOKEN_LIFE_MS))
+
+
+def live(engine: Engine, client_ids: Iterable[str], asker: Client | None) -> set[str]:
+    """Those of the clients that are still there."""
+    wanted = list(set(client_ids))
+    if not wanted:
+        return set()
+    keys = [_key(engine, client_id) for client_id in wanted]
+    own = _key(engine, asker.id if asker else "")
+    stored: Any = engine.persist(lambda: engine.redis.mget(_key(engine, "recovering"), own, *keys))
+    recovering, asker_is_known, *renewed = stored
+    # After an outage or a sleep every key has expired, and the others need a moment to renew theirs.
+    if recovering or (asker and asker.is_gateway and not asker_is_known):
+        return set(wanted)
+    found = {client_id for client_id, value in zip(wanted, renewed, strict=True) if value}
+    if engine.server.is_local and len(found) < len(wanted):
+        counts: Any = engine.persist(lambda: engine.redis.pubsub_numsub(*keys))
+        found |= {client_id for client_id, (_, count) in zip(wanted, counts, strict=True) if count}
+    return found
+
+
+class Presence:
+    """Shows that a gateway's client is there, from entering to leaving."""
+
+    def __init__(self, engine: Engine, client: Client) -> None:
+        self._engine, self._key = engine, _key(engine, client.id)
+        self._subscription: Any = engine.redis.pubsub()
+        self._left = threading.Event()
+        self._thread = threading.Thread(target=self._keep_renewing, name="presence", daemon=True)
+
+    def __enter__(self) -> Self:
+        with suppress(redis.RedisError):
+            self._engine.redis.set(self._key, 1, px=_GATEWAY_LIFE_MS)
+            self._subscription.subscribe(self._key)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._left.set()
+        self._thread.join()
+        with suppress(redis.RedisError):
+            self._subscription.close()
+            self._engine.redis.delete(self._key)
+
+    def _keep_renewing(self) -> None:
+        while not self._left.wait(_BEAT_SECONDS):
+            with suppress(redis.RedisError):
+                if not self._engine.redis.pexpire(self._key, _GATEWAY_LIFE_MS):
+                    self._engine.redis.set(_key(self._engine, "recovering"), 1, px=_RECOVERY_MS)
+                    self._engine.redis.set(self._key, 1, px=_GATEWAY_LIFE_MS)
+                self._stay_subscribed()
+
+    def _stay_subscribed(self) -> None:
+        if not self._subscription.subscribed:
+            self._subscription.subscribe(self._key)
+        self._subscription.get_message()  # finds out if the connection has broken, and makes it again
