@@ -6,7 +6,8 @@ own Redis its open subscription also counts. A remote host's subscription could 
 
 import secrets
 import threading
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
@@ -14,12 +15,14 @@ import redis
 
 from orchestrator import limits
 from orchestrator.engine import Engine
+from orchestrator.errors import StoreError, UnavailableError
 
 _GATEWAY, _TOKEN = "gateway-", "token-"
 _BEAT_SECONDS = 1.0
 _GATEWAY_LIFE_MS = 7_000
 _TOKEN_LIFE_MS = 1_800_000  # HTTP has no connection to watch, so a token's client is there while it keeps calling
 _RECOVERY_MS = 3_000
+_LEFT, _LEFT_LIFE_MS = b"left", 604_800_000  # in the key of a gateway that ended in good order, which leaves no doubt
 
 
 class Client(NamedTuple):
@@ -53,26 +56,50 @@ def _key(engine: Engine, name: str) -> str:
 def note_call(engine: Engine, client: Client) -> None:
     """Count a token's client as present for a while. A gateway's `Presence` does that for itself."""
     if not client.is_gateway:
-        engine.persist(lambda: engine.redis.set(_key(engine, client.id), 1, px=_TOKEN_LIFE_MS))
+        _unless_refused(engine, lambda: engine.redis.set(_key(engine, client.id), 1, px=_TOKEN_LIFE_MS))
+
+
+def _unless_refused(engine: Engine, command: Callable[[], Any]) -> Any:
+    """Its reply, or None if Redis is full or does not let this user run it. Neither should fail the caller's call."""
+    try:
+        return engine.persist(command)
+    except UnavailableError:
+        raise
+    except StoreError:
+        return None
 
 
 def live(engine: Engine, client_ids: Iterable[str], asker: Client | None) -> set[str]:
-    """Those of the clients that are still there."""
-    wanted = list(set(client_ids))
-    if not wanted:
-        return set()
-    keys = [_key(engine, client_id) for client_id in wanted]
-    own = _key(engine, asker.id if asker else "")
-    stored: Any = engine.persist(lambda: engine.redis.mget(_key(engine, "recovering"), own, *keys))
+    """Those of the clients that are still there. Just after Redis has started, it can take 3 seconds to tell."""
+    wanted = set(client_ids)
+    found = wanted & {asker.id} if asker else set()
+    if not (others := list(wanted - found)):
+        return found
+    keys = [_key(engine, name) for name in ("recovering", asker.id if asker else "", *others)]
+    stored: Any = engine.persist(lambda: engine.redis.mget(keys))
+    is_silent = any(is_gateway(other) and not value for other, value in zip(others, stored[2:], strict=True))
+    if is_silent and _wait_for_renewals(engine):
+        stored = engine.persist(lambda: engine.redis.mget(keys))
+        stored[0] = None  # the others have had their time to recover
     recovering, asker_is_known, *renewed = stored
-    # After an outage or a sleep every key has expired, and the others need a moment to renew theirs.
+    found |= {other for other, value in zip(others, renewed, strict=True) if value and value != _LEFT}
+    silent = [other for other, value in zip(others, renewed, strict=True) if not value and is_gateway(other)]
+    # After an outage or a sleep every gateway's key has expired, and the others need a moment to renew theirs.
     if recovering or (asker and asker.is_gateway and not asker_is_known):
-        return set(wanted)
-    found = {client_id for client_id, value in zip(wanted, renewed, strict=True) if value}
-    if engine.server.is_local and len(found) < len(wanted):
-        counts: Any = engine.persist(lambda: engine.redis.pubsub_numsub(*keys))
-        found |= {client_id for client_id, (_, count) in zip(wanted, counts, strict=True) if count}
+        return found | {*silent}
+    if silent and engine.server.is_local:
+        counts = _unless_refused(engine, lambda: engine.redis.pubsub_numsub(*(_key(engine, one) for one in silent)))
+        found |= {other for other, (_, count) in zip(silent, counts or (), strict=False) if count}
     return found
+
+
+def _wait_for_renewals(engine: Engine) -> bool:
+    """If Redis has only just started, give the gateways time to reach it again. Whether that was so."""
+    info = _unless_refused(engine, lambda: engine.redis.info("server")) or {}
+    uptime: float = info.get("uptime_in_seconds", -1)  # also negative if the clock was put back
+    remaining = _RECOVERY_MS / 1000 - uptime if uptime >= 0 else 0
+    time.sleep(max(remaining, 0))
+    return remaining > 0
 
 
 class Presence:
@@ -96,7 +123,7 @@ class Presence:
         self._thread.join()
         with suppress(redis.RedisError):
             self._subscription.close()
-            self._engine.redis.delete(self._key)
+            self._engine.redis.set(self._key, _LEFT, px=_LEFT_LIFE_MS)
 
     def _keep_renewing(self) -> None:
         while not self._left.wait(_BEAT_SECONDS):
