@@ -1,6 +1,7 @@
 """A user's private list or focus stack: plain tasks in a space of their own, each perhaps under another."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any, Literal, Self, TypeVar
@@ -47,10 +48,13 @@ class Item(BaseModel):
     active_form: Title | None = None
     step_id: Name | None = None
     archived: bool = False
+    # These two are never exported.
+    owner: str = Field("", exclude=True)  # a client's id
+    label_clashes: bool = Field(False, exclude=True)  # another item in the outline goes by the same id
 
     @property
     def id(self) -> str:
-        return self.label or f"t{self.number}"
+        return self.label if self.label and not self.label_clashes else f"t{self.number}"
 
     @property
     def is_open(self) -> bool:
@@ -67,21 +71,46 @@ def _now() -> datetime:
     return now.replace(microsecond=now.microsecond // 1000 * 1000)
 
 
+def usable_labels(items: list[Item]) -> dict[str, Item]:
+    """The labels that can mean only one of these items. The other items go by their numbers."""
+    uses = Counter(item.label for item in items)
+    usable = {item.label: item for item in items if item.label and uses[item.label] == 1}
+    numbered = [item for item in items if item.label not in usable]
+    while usable and numbered:
+        if displaced := usable.pop(f"t{numbered.pop().number}", None):
+            numbered.append(displaced)
+    return usable
+
+
 class Outline:
     """A space as it was read. Change it freely inside `Space.revise`."""
 
-    def __init__(self, items: list[Item], last_number: int, focus: int | None) -> None:
+    def __init__(self, items: list[Item], last_number: int, focus: int | None, foci: dict[str, int | None]) -> None:
         self.items = {item.number: item for item in sorted(items, key=lambda item: (item.rank, item.number))}
-        self.last_number, self.focus = last_number, focus
+        self.last_number = last_number
+        self.foci = foci  # each known client's focus, in the order in which they last moved
+        self.focus = focus  # the latest of those
         self._last_rank = max((item.rank for item in items), default=0)
         self._labelled = {item.label: item for item in items if item.label}
+        usable = usable_labels(items)
+        for item in items:
+            if item.label and item.label not in usable:
+                item.label_clashes = True
 
     def __iter__(self) -> Iterator[Item]:
         return iter(list(self.items.values()))
 
     def find(self, item_id: str) -> Item | None:
-        item = self._labelled.get(item_id) or self.items.get(int(loose_number(item_id) or 0))
-        return item if item and item.number in self.items and item.label in (None, item_id) else None
+        item = self._labelled.get(item_id)
+        if item and not item.label_clashes:
+            return item if item.number in self.items else None
+        numbered = self.find_by_number(item_id)
+        # A "1" that two clients chose means neither's item, and does not mean t1.
+        return numbered if numbered and (not item or numbered.id == item_id) else None
+
+    def find_by_number(self, item_id: str) -> Item | None:
+        item = self.items.get(int(loose_number(item_id) or 0))
+        return item if item and (not item.label or item.id == item_id) else None
 
     def get(self, item_id: str) -> Item:
         if not (item := self.find(item_id)):
@@ -145,10 +174,11 @@ def _item(raw: list[Any]) -> Item:
 
 
 def _edit(item: Item, before: Item | None) -> dict[str, Any]:
+    outline = item.model_dump(include=_OUTLINE_FIELDS, exclude_defaults=True)
     texts = {
         "description": item.body or False,
         "tags": bool(item.tags) and fields.as_text(list(dict.fromkeys(item.tags))),
-        "outline": item.model_dump_json(include=_OUTLINE_FIELDS, exclude_defaults=True),
+        "outline": fields.as_text(outline | {"owner": item.owner} if item.owner else outline),
     }
     priority, state = fields.PRIORITY_NUMBERS[item.priority], _STATES[item.status]
     if before:
@@ -181,7 +211,8 @@ class Space:
                 pages.append(self.engine.read("outline", {"after": after}))
             if (version := pages[0]["version"]) == pages[-1]["version"]:
                 items, focus = [_item(raw) for page in pages for raw in page["items"]], pages[0].get("focus")
-                return version, Outline(items, pages[0]["last_id"], focus and int(focus))
+                foci = from_json(pages[0].get("foci", "{}"))
+                return version, Outline(items, pages[0]["last_id"], focus and int(focus), foci)
 
     def read(self) -> Outline:
         return self._read()[1]
@@ -197,6 +228,7 @@ class Space:
         while True:
             version, outline = self._read()
             before, focus = {item.number: item.model_copy() for item in outline}, outline.focus
+            foci = fields.as_text(outline.foci)
             reply = change(outline)
             outline.make_room()
             if len(outline.items) > limits.OUTLINE_ITEMS:
@@ -210,18 +242,21 @@ class Space:
             edits = [_edit(item, before.get(item.number)) for item in changed]
             edits += [{"id": str(number), "delete": True} for number in before.keys() - outline.items.keys()]
             args = {"version": version, "last_id": outline.last_number, "focus": outline.focus and str(outline.focus)}
-            if not edits and focus == outline.focus:
+            args["foci"] = fields.as_text(outline.foci)
+            if not edits and focus == outline.focus and foci == args["foci"]:
                 return reply
             if not self.engine.write("revise", args | {"edits": edits, "user": self.user})["stale"]:
                 return reply
 
 
-def checklist(outline: Outline) -> str:
-    """The open items as Markdown, each under its nearest open ancestor."""
-    lines = []
+def checklist(outline: Outline, ids: dict[int, str] | None = None) -> str:
+    """The open items as Markdown, each under its nearest open ancestor. With `ids`, only those, and by those ids."""
+    ids = {item.number: item.id for item in outline} if ids is None else ids
+    shown, lines = {number for number in ids if outline.items[number].is_open}, []
     for _, item in outline.tree():
-        if item.is_open:
-            indent = "  " * sum(above.is_open for above in outline.ancestors(item))
+        if item.number in shown:
+            indent = "  " * sum(above.number in shown for above in outline.ancestors(item))
             doing = " (in progress)" * (item.status == "in_progress")
-            lines.append(f"{indent}- [ ] {' '.join(item.title.split())}{doing} [id: {' '.join(item.id.split())}]")
+            title, item_id = " ".join(item.title.split()), " ".join(ids[item.number].split())
+            lines.append(f"{indent}- [ ] {title}{doing} [id: {item_id}]")
     return "\n".join(["# Current todos", *lines]) if lines else ""

@@ -1,4 +1,4 @@
-"""The `focus` toolset: the user's private stack of tasks, with one current task."""
+"""The `focus` toolset: the user's private stack of tasks, with one current task for each client."""
 
 from typing import Annotated, Literal
 
@@ -6,9 +6,11 @@ from pydantic import Field
 
 from mcp_gateway import replies
 from mcp_gateway.toolset import Call, NoArguments, Reply, SnakeCase, Toolset
+from mcp_gateway.toolsets.sharing import only_watches, shared
 from orchestrator import ConflictError, NotFoundError, limits
 from orchestrator.inputs import Description, ItemId, Name, Paging, Title
-from orchestrator.outlines import Item, Outline
+from orchestrator.outlines import Item
+from orchestrator.shares import Share
 
 focus = Toolset(
     "focus",
@@ -54,7 +56,19 @@ class ArchiveArguments(Many):
     order: Literal["chronological", "logical"] = "chronological"
 
 
-def _view(item: Item, stack: Outline, body: bool = False, start: int = 0) -> Reply:
+def _read(call: Call) -> Share:
+    stack = shared(call, "focus").read()
+    if only_watches(call):
+        stack.focus_on(stack.outline.items.get(stack.outline.focus or 0))
+    return stack
+
+
+def _is_taken(stack: Share, item: Item) -> bool:
+    """Whether another client, which is still there, has yet to finish it."""
+    return stack.is_another_clients_focus(item) or (item.is_open and stack.is_another_clients(item))
+
+
+def _view(item: Item, stack: Share, body: bool = False, start: int = 0) -> Reply:
     shown = item.model_dump(mode="json")
     task = {
         "id": item.id,
@@ -64,85 +78,91 @@ def _view(item: Item, stack: Outline, body: bool = False, start: int = 0) -> Rep
         "parent_id": item.parent and f"t{item.parent}",
         "created_at": shown["created_at"],
         "completed_at": shown["completed_at"],
+        "other_client": _is_taken(stack, item),
     }
     return {name: value for name, value in task.items() if value}
 
 
-def _current(stack: Outline) -> Item:
-    if stack.focus not in stack.items:
+def _current(stack: Share) -> Item:
+    if stack.focus not in stack.outline.items:
         raise ConflictError("There is no current task. Start one with create_new_task, or use switch_focus.")
-    return stack.items[stack.focus]
+    return stack.outline.items[stack.focus]
 
 
-def _here(stack: Outline, start: int = 0) -> Reply:
-    if stack.focus not in stack.items:
+def _here(stack: Share, start: int = 0) -> Reply:
+    if stack.focus not in stack.outline.items:
         return {"zen": True}
     item = _current(stack)
-    breadcrumb = [one.title for one in (*stack.ancestors(item), item)]
+    breadcrumb = [one.title for one in (*stack.outline.ancestors(item), item)]
     return {"task": _view(item, stack, True, start) | {"breadcrumb": breadcrumb}}
 
 
-def _visible(stack: Outline, task_id: str) -> Item:
-    if (item := stack.get(task_id)).archived:
+def _visible(stack: Share, task_id: str) -> Item:
+    if (item := stack.outline.get(task_id)).archived:
         raise NotFoundError(f"{item.id} was removed.")
     return item
 
 
-def _siblings(stack: Outline, item: Item) -> list[Item]:
-    return [other for other in stack if other.parent == item.parent and not other.archived]
+def _siblings(stack: Share, item: Item) -> list[Item]:
+    return [other for other in stack.outline if other.parent == item.parent and not other.archived]
 
 
-def _move_on(stack: Outline, left: Item) -> None:
-    """To the nearest open sibling, the earlier of two; else the nearest open ancestor; else the latest open task."""
-    row = [other.number for other in stack if other.parent == left.parent]
+def _move_on(stack: Share, left: Item) -> None:
+    """To the nearest open sibling, the earlier of two; else the nearest open ancestor; else the latest open task.
+
+    A gone client's tasks come after all of this one's, and a live client's are passed over.
+    """
+    row = [other.number for other in stack.outline if other.parent == left.parent]
     at = row.index(left.number)
-    siblings = [stack.items[number] for _, number in sorted(enumerate(row), key=lambda pair: abs(pair[0] - at))]
-    candidates = (*siblings, *reversed(stack.ancestors(left)), *reversed([*stack]))
-    stack.focus = next((item.number for item in candidates if item.is_open), None)
+    siblings = [stack.outline.items[number] for _, number in sorted(enumerate(row), key=lambda pair: abs(pair[0] - at))]
+    candidates = (*siblings, *reversed(stack.outline.ancestors(left)), *reversed([*stack.outline]))
+    free = [item for item in candidates if item.is_open and stack.may_move_to(item)]
+    stack.focus_on(next(filter(stack.has, free), free[0] if free else None))
 
 
 @focus.tool("create_new_task", "writes")
 def create_new_task(call: Call, args: NewArguments) -> Reply:
     """Start a top-level task, and make it the current one."""
 
-    def change(stack: Outline) -> Reply:
-        stack.focus = stack.add(args.title, body=args.body).number
+    def change(stack: Share) -> Reply:
+        stack.focus_on(stack.add(args.title, body=args.body))
         return _here(stack)
 
-    return call.space("focus").revise(change)
+    return shared(call, "focus").revise(change)
 
 
 @focus.tool("extend_current_task", "writes")
 def extend_current_task(call: Call, args: ExtendArguments) -> Reply:
     """Add a subtask and make it current. Calls in a row make siblings; nested puts it under the current task."""
 
-    def change(stack: Outline) -> Reply:
+    def change(stack: Share) -> Reply:
         current = _current(stack)
         parent = current.number if args.nested or not current.parent else current.parent
-        stack.focus = stack.add(args.title, body=args.body, parent=parent).number
+        stack.focus_on(stack.add(args.title, body=args.body, parent=parent))
         return _here(stack)
 
-    return call.space("focus").revise(change)
+    return shared(call, "focus").revise(change)
 
 
 @focus.tool("get_current_task", "reads")
 def get_current_task(call: Call, args: CurrentArguments) -> Reply:
     """The current task, with its breadcrumb. With nothing open, the reply is zen: true."""
-    return _here(call.space("focus").read(), replies.offset(args.cursor))
+    return _here(_read(call), replies.offset(args.cursor))
 
 
 @focus.tool("get_big_picture", "reads")
 def get_big_picture(call: Call, args: PictureArguments) -> Reply:
     """Every task that has not been removed, as a tree."""
-    stack = call.space("focus").read()
-    shown = [(depth, item) for depth, item in stack.tree() if not item.archived]
+    stack = _read(call)
+    shown = [(depth, item) for depth, item in stack.outline.tree() if not item.archived]
     if args.format == "json":
         return replies.sliced("tasks", shown, args, lambda entry: _view(entry[1], stack) | {"depth": entry[0]})
 
     def line(entry: tuple[int, Item]) -> str:
         depth, item = entry
         mark, here = "x" if item.status == "completed" else " ", " <- you are here" * (item.number == stack.focus)
-        return f"{'  ' * depth}[{mark}] {item.id} {' '.join(item.title.split())}{here}"
+        whose = " (another client's)" * _is_taken(stack, item)
+        return f"{'  ' * depth}[{mark}] {item.id} {' '.join(item.title.split())}{whose}{here}"
 
     page = replies.sliced("text", shown, args, line)
     return page | {"text": "\n".join(page["text"]) or "There are no tasks."}
@@ -151,8 +171,8 @@ def get_big_picture(call: Call, args: PictureArguments) -> Reply:
 @focus.tool("get_stack_overview", "reads")
 def get_stack_overview(call: Call, args: Many) -> Reply:
     """The top-level tasks, with how much of each is done, and which task is current."""
-    stack, tops = call.space("focus").read(), list[Reply]()
-    for depth, item in stack.tree():
+    stack, tops = _read(call), list[Reply]()
+    for depth, item in stack.outline.tree():
         if item.archived:
             continue
         if not depth:
@@ -166,10 +186,10 @@ def get_stack_overview(call: Call, args: Many) -> Reply:
 @focus.tool("peek_context", "reads")
 def peek_context(call: Call, args: PeekArguments) -> Reply:
     """The current task's parent and siblings, without moving the focus."""
-    stack = call.space("focus").read()
+    stack = _read(call)
     current = _current(stack)
     others = [item for item in _siblings(stack, current) if item is not current]
-    above = {"parent": _view(stack.items[current.parent], stack, args.include_body)} if current.parent else {}
+    above = {"parent": _view(stack.outline.items[current.parent], stack, args.include_body)} if current.parent else {}
     siblings = replies.sliced("siblings", others, args, lambda item: _view(item, stack, args.include_body))
     return {"task": _view(current, stack, args.include_body)} | above | siblings
 
@@ -185,36 +205,36 @@ def list_siblings(call: Call, args: PeekArguments) -> Reply:
 def update_current_task(call: Call, args: BodyArguments) -> Reply:
     """Replace the current task's body."""
 
-    def change(stack: Outline) -> Reply:
+    def change(stack: Share) -> Reply:
         _current(stack).body = args.body or None
         return _here(stack)
 
-    return call.space("focus").revise(change)
+    return shared(call, "focus").revise(change)
 
 
 @focus.tool("switch_focus", "writes")
 def switch_focus(call: Call, args: OneTask) -> Reply:
     """Make another task the current one. A completed one is reopened."""
 
-    def change(stack: Outline) -> Reply:
-        stack.focus = _visible(stack, args.task_id).set_status("pending").number
+    def change(stack: Share) -> Reply:
+        stack.focus_on(_visible(stack, args.task_id).set_status("pending"))
         return _here(stack)
 
-    return call.space("focus").revise(change)
+    return shared(call, "focus").revise(change)
 
 
 @focus.tool("complete_current_task", "writes")
 def complete_current_task(call: Call, args: NoArguments) -> Reply:
     """Complete the current task, which stays visible. The focus moves to its nearest open sibling, else its parent."""
 
-    def change(stack: Outline) -> Reply:
+    def change(stack: Share) -> Reply:
         _move_on(stack, done := _current(stack).set_status("completed"))
         return _after(stack, done)
 
-    return call.space("focus").revise(change)
+    return shared(call, "focus").revise(change)
 
 
-def _after(stack: Outline, item: Item) -> Reply:
+def _after(stack: Share, item: Item) -> Reply:
     here = _here(stack)
     return {"task": _view(item, stack)} | ({"current": here["task"]} if "task" in here else here)
 
@@ -223,26 +243,33 @@ def _after(stack: Outline, item: Item) -> Reply:
 def remove_task(call: Call, args: OneTask) -> Reply:
     """Remove a task and its subtasks from view. The completed ones stay in get_completed_tasks."""
 
-    def change(stack: Outline) -> Reply:
+    def change(stack: Share) -> Reply:
         top = _visible(stack, args.task_id)
-        gone = [top, *(item for _, item in stack.tree(top))]
+        gone = [top, *(item for _, item in stack.outline.tree(top))]
+        if taken := next((item for item in gone if _is_taken(stack, item)), None):
+            raise ConflictError(
+                f'{top.id} can\'t be removed: another client is working on {taken.id} "{taken.title[:60]}". '
+                "Remove it from that client, or once that client has ended."
+            )
         for item in gone:
             item.archived = True
         if stack.focus in {item.number for item in gone}:
             _move_on(stack, top)
         # An unfinished one is kept only to hold the place of completed ones beneath it.
-        kept = {one.number for item in gone if item.status == "completed" for one in (item, *stack.ancestors(item))}
-        stack.remove([item for item in gone if item.number not in kept])
+        kept = {
+            one.number for item in gone if item.status == "completed" for one in (item, *stack.outline.ancestors(item))
+        }
+        stack.outline.remove([item for item in gone if item.number not in kept])
         return _after(stack, top)
 
-    return call.space("focus").revise(change)
+    return shared(call, "focus").revise(change)
 
 
 @focus.tool("get_completed_tasks", "reads")
 def get_completed_tasks(call: Call, args: ArchiveArguments) -> Reply:
     """Completed tasks, removed ones too: in the order of completion, or of the tree (logical)."""
-    stack = call.space("focus").read()
-    done = [item for _, item in stack.tree() if item.completed_at]
+    stack = _read(call)
+    done = [item for _, item in stack.outline.tree() if item.completed_at]
     if args.order == "chronological":
         done.sort(key=lambda item: item.completed_at or item.created_at)
     return replies.sliced("tasks", done, args, lambda item: _view(item, stack, body=True))

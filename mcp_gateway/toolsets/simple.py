@@ -1,9 +1,11 @@
-"""The `simple` toolset: six tools on the user's private list."""
+"""The `simple` toolset: six tools on the user's private list, all of which each of the user's clients is shown."""
 
 from mcp_gateway import replies
 from mcp_gateway.toolset import Call, NoArguments, Reply, Toolset
+from mcp_gateway.toolsets.sharing import shared
 from orchestrator.inputs import Input, ItemId, Paging, Priority, Tags, Title
-from orchestrator.outlines import Item, Outline
+from orchestrator.outlines import Item
+from orchestrator.shares import Share, SharedSpace
 
 simple = Toolset("simple", "The TODO-* tools keep your own private todo list, which lasts between conversations.")
 
@@ -22,7 +24,11 @@ class UpdateArguments(CreateArguments, OneTodo):
     pass
 
 
-def _view(item: Item) -> Reply:
+def _list(call: Call) -> SharedSpace:
+    return shared(call, "list", takes_up=False)
+
+
+def _view(item: Item, todos: Share) -> Reply:
     shown = item.model_dump(mode="json")
     todo = {
         "id": item.id,
@@ -35,6 +41,7 @@ def _view(item: Item) -> Reply:
         "priority": item.priority,
         "tags": item.tags,
         "cancelled": item.status == "cancelled",
+        "otherClient": todos.is_another_clients(item),
     }
     return todo | {name: value for name, value in optional.items() if value}
 
@@ -42,48 +49,56 @@ def _view(item: Item) -> Reply:
 @simple.tool("TODO-Create", "writes")
 def create(call: Call, args: CreateArguments) -> Reply:
     """Add a todo to your list."""
-    return {
-        "todo": _view(
-            call.space("list").revise(lambda todos: todos.add(args.task, priority=args.priority, tags=args.tags))
-        )
-    }
+    return _list(call).revise(
+        lambda todos: {"todo": _view(todos.add(args.task, priority=args.priority, tags=args.tags), todos)}
+    )
 
 
 @simple.tool("TODO-List", "reads")
 def list_todos(call: Call, args: Paging) -> Reply:
-    """List your todos, open and completed."""
-    return replies.sliced("todos", [*call.space("list").read()], args, _view)
+    """List your todos, open and completed. otherClient marks those that another running client keeps."""
+    todos = _list(call).read()
+    return replies.sliced("todos", [*todos.outline], args, lambda item: _view(item, todos))
 
 
 @simple.tool("TODO-Complete", "writes")
 def complete(call: Call, args: OneTodo) -> Reply:
     """Mark a todo as completed."""
-    return {"todo": _view(call.space("list").revise(lambda todos: todos.get(args.id).set_status("completed")))}
+    return _list(call).revise(lambda todos: {"todo": _view(todos.get_any(args.id).set_status("completed"), todos)})
 
 
 @simple.tool("TODO-Update", "writes")
 def update(call: Call, args: UpdateArguments) -> Reply:
     """Change a todo's text, and its priority or tags if they are given."""
 
-    def change(todos: Outline) -> Item:
-        item = todos.get(args.id)
+    def change(todos: Share) -> Reply:
+        item = todos.get_any(args.id)
         item.title, item.priority = args.task, args.priority or item.priority
         item.tags = item.tags if args.tags is None else args.tags
-        return item
+        return {"todo": _view(item, todos)}
 
-    return {"todo": _view(call.space("list").revise(change))}
+    return _list(call).revise(change)
 
 
 @simple.tool("TODO-Delete", "destroys")
 def delete(call: Call, args: OneTodo) -> Reply:
     """Delete a todo."""
-    return {"todo": _view(call.space("list").revise(lambda todos: todos.remove([todos.get(args.id)]))[0])}
+
+    def change(todos: Share) -> Reply:
+        item = todos.get_any(args.id)
+        reply = {"todo": _view(item, todos)}
+        todos.outline.remove([item])
+        return reply
+
+    return _list(call).revise(change)
 
 
 @simple.tool("TODO-ClearCompleted", "destroys")
 def clear_completed(call: Call, args: NoArguments) -> Reply:
-    """Delete your completed todos, and return them."""
-    removed = call.space("list").revise(
-        lambda todos: todos.remove([item for item in todos if item.status == "completed"])
-    )
-    return {"count": len(removed), "todos": [*map(_view, removed)]}
+    """Delete your completed todos, and return them. Those of another running client stay."""
+
+    def change(todos: Share) -> Reply:
+        done = [item for item in todos.outline if item.status == "completed" and not todos.is_another_clients(item)]
+        return {"count": len(done), "todos": [_view(item, todos) for item in todos.outline.remove(done)]}
+
+    return _list(call).revise(change)

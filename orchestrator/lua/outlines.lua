@@ -5,14 +5,14 @@
 local CHANGES_A_STEP = 50
 local ITEMS_A_PAGE = 300
 
--- In: after. Out: version, last_id, focus, a page of items, and `after` if there may be more.
+-- In: after. Out: version, last_id, focus, foci, a page of items, and `after` if there may be more.
 function views.reads.outline(args)
   local members, items = lanes.range({ lanes.AGENT[1], lanes.AGENT[2], lanes.AGENT[3], 'running', 'completed', 'cancelled' },
     nil, ITEMS_A_PAGE, args.after), {}
   local ids = lanes.ids(members)
   local reply = {
     version = tables.counter('version'), last_id = tables.counter('last_id'), focus = tables.get('meta', 'focus') or nil,
-    items = items, after = members[ITEMS_A_PAGE],
+    foci = tables.get('meta', 'foci') or nil, items = items, after = members[ITEMS_A_PAGE],
   }
   for _, name in ipairs({ 'tasks', 'title', 'outline', 'tags' }) do
     tables.preload(name, ids)
@@ -54,7 +54,7 @@ function steps.actions.revise(number)
   tables.set('scratch', field, false)
 end
 
--- In: version, last_id, focus, user, and edits: {id, and row, delete, or texts, priority and state}.
+-- In: version, last_id, focus, foci, user, and edits: {id, and row, delete, or texts, priority and state}.
 -- Out: stale, if the space has changed since that version.
 steps.operations.revise = {
   phases = { function(args, outcome)
@@ -63,6 +63,7 @@ steps.operations.revise = {
     tables.set('meta', 'version', call.digits(args.version + 1))
     tables.set('meta', 'last_id', call.digits(args.last_id))
     tables.set('meta', 'focus', args.focus or false)
+    tables.set('meta', 'foci', args.foci or false)
     call.batch('SADD', call.workspace_prefix .. 'spaces', call.space)
     events.announce(call.space)
     steps.operation.changed = true
