@@ -30,7 +30,67 @@ function views.reads.origins(args)
   end)
 end
 
--- In: origins. Out: the id of the memory that was imported from each, or false.
+-- In: sought, as origins. Out: the id of the memory that was imported from each, or false.
 function views.reads.memory_origins(args)
-  return views.map(args.origins, function(origin) return tables.get('origins', origin) end)
+  return views.map(args.sought, function(origin) return tables.get('origins', origin) end)
+end
+
+-- Describes the task that each of `sought` leads to, or gives false, for as many as the budget allows.
+local function describe_each(sought, find, describe)
+  local answers = {}
+  for i, key in ipairs(sought) do
+    if i > 1 and call.spent > call.budget + 1000 then break end
+    local task = find(key)
+    answers[i] = task and describe(task)
+  end
+  return answers
+end
+
+local function find_by_origin(origin)
+  local id = tables.get('origins', origin)
+  return id and records.find(id)
+end
+
+-- In: sought, as origins. Out: the id, root and description of the task that was imported from each.
+function views.reads.imported(args)
+  return describe_each(args.sought, find_by_origin, function(task)
+    return { id = task.id, root = task.root, description = tables.get('description', task.id) or nil }
+  end)
+end
+
+local MOST_COUNTED = 1000
+
+-- In: sought, as main tasks' ids. Out: each one's origin, creation time, description and number of imported children.
+function views.reads.imported_groups(args)
+  return describe_each(args.sought, records.find, function(main)
+    local size, seen = 0, 0
+    for id in string.gmatch(lists.text('children', main.id), '%d+') do
+      if seen == MOST_COUNTED then
+        size = family.size(main)
+        break
+      end
+      size, seen = size + (tables.get('origin', id) and 1 or 0), seen + 1
+    end
+    return {
+      id = main.id, origin = tables.get('origin', main.id), created = main.created, size = size,
+      description = tables.get('description', main.id) or nil,
+    }
+  end)
+end
+
+-- In: sought, as ids. Out: each task's edges, and what decides whether it can take a new subtask.
+function views.reads.connections(args)
+  return describe_each(args.sought, records.find, function(task)
+    return {
+      id = task.id, label = records.label(task), state = task.state, parent = task.parent,
+      dependencies = lists.text('dependencies', task.id), dependents = lists.text('dependents', task.id),
+      children = lists.text('children', task.id),
+      facts = {
+        is_container = task.more.counts ~= nil, is_blocked = task.waits > 0,
+        is_claimed = task.state == 'running' and task.token ~= '',
+        has_result = tables.get('result', task.id) ~= false, has_handler = task.handler ~= '',
+        has_started = states.has_started(task) or task.more.expanded == true,
+      },
+    }
+  end)
 end

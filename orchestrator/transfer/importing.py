@@ -1,30 +1,19 @@
 """Stores what a file brings. Whatever was imported before is recognised and skipped."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-from orchestrator import fields, limits, submission
+from orchestrator import fields, submission
 from orchestrator.engine import Engine
 from orchestrator.memory.store import Memories, memory_number
 from orchestrator.outlines import Outline, Space
 from orchestrator.parsing import task_number
-from orchestrator.transfer.records import Cargo, Report, SpaceRecord, TaskRecord
+from orchestrator.transfer.joining import Joining
+from orchestrator.transfer.recognising import origin, read_each, recognise
+from orchestrator.transfer.records import Cargo, Report, SpaceRecord
 from orchestrator.transfer.repair import Repair
 from orchestrator.transfer.restoring import Restoration
 
-T = TypeVar("T")
-
-_A_CALL = 500
 _MEMORY_BYTES_A_CALL = 300_000
-
-
-def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + _A_CALL] for start in range(0, len(items), _A_CALL))
-
-
-def _origin(*parts: object) -> str:
-    return hashlib.sha256(fields.as_text(parts).encode()).hexdigest()[:24]
 
 
 class _MemoryImport:
@@ -34,14 +23,10 @@ class _MemoryImport:
             cargo.memories, key=lambda one: int(memory_number(one.id)) if cargo.header else one.metadata.created_at
         )
         self._origins = {
-            one.id: _origin("memory", cargo.source, one.id, bool(cargo.header) and one.metadata.created_at)
+            one.id: origin("memory", cargo.source, one.id, bool(cargo.header) and one.metadata.created_at)
             for one in memories
         }
-        found = [
-            number
-            for part in _batches([*self._origins.values()])
-            for number in engine.read("memory_origins", {"origins": part})
-        ]
+        found = read_each(engine, "memory_origins", [*self._origins.values()])
         self.ids = {key: f"m{number}" for key, number in zip(self._origins, found, strict=True) if number}
         if cargo.header:  # it may be this workspace's own export
             created = {one.id: one.metadata.created_at for one in Memories(engine).existing(self._origins)}
@@ -92,35 +77,19 @@ def _import_space(engine: Engine, record: SpaceRecord, dry_run: bool) -> int:
     return _merge(record, space.read()) if dry_run else space.revise(lambda outline: _merge(record, outline))
 
 
-def _inherit(new: list[TaskRecord], earlier: dict[str, TaskRecord]) -> None:
-    """A task whose parent was imported earlier is not put under it, so it takes on what that waits for."""
-    for task in new:
-        above = earlier.get(task.parent_id or "")
-        for _ in range(limits.DEPTH):  # not for ever, even in a damaged file
-            if not above:
-                break
-            task.dependencies += above.dependencies
-            above = earlier.get(above.parent_id or "")
-
-
 def run(engine: Engine, cargo: Cargo, *, dry_run: bool = False) -> Report:
     """Tasks are stored all at once. If an import is cut short, running it again finishes it."""
-    header, origins, sought = cargo.header, {}, []
-    for task in cargo.tasks:
-        created = task.created_at and fields.timestamp(task.created_at)
-        origins[task.id] = _origin("task", cargo.source, task.id, created, task.title if not header else "")
-        sought.append([origins[task.id], task_number(task.id), created or 0] if header else [origins[task.id]])
-    found = [one for part in _batches(sought) for one in engine.read("origins", {"sought": part})]
-    stored = {task.id: one for task, one in zip(cargo.tasks, found, strict=True) if one}
-    new, remarks = [task for task in cargo.tasks if task.id not in stored], list(cargo.remarks)
-    _inherit(new, {task.id: task for task in cargo.tasks if task.id in stored})
-    repair = Repair(new, {key: state for key, (_, state) in stored.items()}, remarks.append)
+    header, (origins, stored) = cargo.header, recognise(engine, cargo)
+    new = [task for task in cargo.tasks if task.id not in stored]
+    remarks = cargo.remarks + [remark for task in new for remark in cargo.task_remarks.get(task.id, ())]
+    joining = Joining(engine, cargo.tasks, stored, remarks.append)
+    repair = Repair(new, joining, remarks.append)
     keeps_ids = header is not None and not stored
     places = {task.id: int(task_number(task.id)) - 1 if keeps_ids else place for place, task in enumerate(new)}
     memories = _MemoryImport(engine, cargo)
 
     def restoration() -> Restoration:
-        batch = Restoration(repair, places, origins, {key: number for key, (number, _) in stored.items()}, memories.ids)
+        batch = Restoration(repair, joining, places, origins, memories.ids)
         batch.count = max(max(places.values(), default=-1) + 1, header.last_task if header and keeps_ids else 0)
         return batch
 

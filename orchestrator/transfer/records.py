@@ -1,5 +1,6 @@
 """What an import brings in, whatever file it came from. As JSON, these are also the lines of an export."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -13,6 +14,9 @@ from orchestrator.models import Attempt, Output, TaskNote
 from orchestrator.outlines import Item, Kind
 
 FORMAT = 1
+OTHER_FIELDS = "## Other fields from "  # heads the part of a description that keeps what has no place of its own
+STARTED = ("running", "verifying", "completed", "failed")
+FINISHED = ("completed", "cancelled")
 Count = Annotated[int, Field(ge=0, lt=10**12)]
 
 
@@ -90,7 +94,9 @@ class Cargo:
     memories: list[Memory] = field(default_factory=list)
     spaces: list[SpaceRecord] = field(default_factory=list)
     header: Header | None = None  # only our own exports have one, and only they keep their ids
+    made_mains: list[TaskRecord] = field(default_factory=list)  # those tasks that stand for a tag or a group's name
     remarks: list[str] = field(default_factory=list)
+    task_remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # made if the task is new
 
 
 class LeftOut(Output):

@@ -4,27 +4,26 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from orchestrator.errors import InvalidInputError
-from orchestrator.transfer.records import LeftOut, TaskRecord
+from orchestrator.transfer.joining import Joining
+from orchestrator.transfer.records import FINISHED, STARTED, LeftOut, TaskRecord
 
 Node = tuple[str, bool]  # a task's id, and whether this is its finish or its start
 
-_STARTED = ("running", "verifying", "completed", "failed")
-
 
 class Repair:
-    """`tasks` are changed in place. `stored` gives the states of tasks that are already in the workspace."""
+    """`tasks` are changed in place. `joining` knows the tasks that are already in the workspace."""
 
-    def __init__(self, tasks: list[TaskRecord], stored: dict[str, str], remark: Callable[[str], None]) -> None:
-        self._tasks, self._stored, self._remark = {task.id: task for task in tasks}, stored, remark
+    def __init__(self, tasks: list[TaskRecord], joining: Joining, remark: Callable[[str], None]) -> None:
+        self._tasks, self._remark = {task.id: task for task in tasks}, remark
+        self._states, self._stored = joining.states, joining.stored
         self.left_out: list[LeftOut] = []
         self.children: dict[str | None, list[TaskRecord]] = defaultdict(list)
         for task in tasks:
-            if task.parent_id and task.parent_id not in self._tasks:
-                why = "was imported earlier" if task.parent_id in stored else "is not in the file"
-                remark(f"{task.label} is at the top level, since its parent {task.parent_id} {why}.")
+            if task.parent_id and task.parent_id not in self._tasks and task.parent_id not in self._stored:
+                remark(f"{task.label} is at the top level, since its parent {task.parent_id} is not in the file.")
                 task.parent_id = task.group_id = None
             self.children[task.parent_id].append(task)
-        self.parents_first = list(self.children[None])
+        self.parents_first = [task for task in tasks if task.parent_id not in self._tasks]
         for task in self.parents_first:
             self.parents_first += self.children.get(task.id, ())
         if len(self.parents_first) < len(tasks):
@@ -33,11 +32,11 @@ class Repair:
         self._break_cycles()
 
     def is_done(self, task_id: str) -> bool:
-        return (self._tasks[task_id].state if task_id in self._tasks else self._stored[task_id]) == "completed"
+        return (self._tasks[task_id].state if task_id in self._tasks else self._states[task_id]) == "completed"
 
     def _drop(self, task: TaskRecord, dependency: str, reason: str) -> None:
         task.dependencies.remove(dependency)
-        other = self._tasks.get(dependency)
+        other = self._tasks.get(dependency) or self._stored.get(dependency)
         self.left_out.append(LeftOut(task=task.label, dependency=other.label if other else dependency, reason=reason))
 
     def _settle_containers(self) -> set[str]:
@@ -45,10 +44,10 @@ class Repair:
         started = set()
         for task in reversed(self.parents_first):
             children, status = self.children.get(task.id, ()), task.execution_status
-            if status.state == "completed" and any(child.state not in ("completed", "cancelled") for child in children):
+            if status.state == "completed" and any(child.state not in FINISHED for child in children):
                 self._remark(f"{task.label} was marked as done, and stays open because it has open subtasks.")
                 status.state = "pending"
-            if status.state in _STARTED or any(child.id in started for child in children):
+            if status.state in STARTED or any(child.id in started for child in children):
                 started.add(task.id)
         return started
 
@@ -56,25 +55,44 @@ class Repair:
         handed_down: dict[str | None, list[str]] = {}
         for task in self.parents_first:
             own = task.dependencies = list(dict.fromkeys(task.dependencies))
-            for dependency in [other for other in own if other not in self._tasks and other not in self._stored]:
+            for dependency in [other for other in own if other not in self._tasks and other not in self._states]:
                 self._drop(task, dependency, "there is no such task in the file")
             inherited = [other for other in handed_down.get(task.parent_id, ()) if other not in own]
             if task.id not in started:
                 task.dependencies += inherited
                 continue
             unfinished = [other for other in own if not self.is_done(other)]
-            is_open = task.state not in _STARTED and task.id in self.children
+            if task.state in FINISHED:  # nothing in it is left to wait
+                inherited, has_open_subtasks = [], False
+            else:
+                has_open_subtasks = any(child.state not in FINISHED for child in self.children.get(task.id, ()))
             for dependency in unfinished:
-                kept = ", so only its open subtasks keep the dependency" * is_open
+                if self._is_within(dependency, task.id) or self._is_within(task.id, dependency):
+                    self._drop(task, dependency, "it would close a cycle")  # handed down, it would make many
+                    continue
+                kept = ", so only its open subtasks keep the dependency" * has_open_subtasks
                 self._drop(task, dependency, f"work on the task was done although this is unfinished{kept}")
-            handed_down[task.id] = inherited + unfinished
+                inherited += [dependency] * has_open_subtasks
+            handed_down[task.id] = inherited
+
+    def _is_within(self, task_id: str | None, ancestor: str) -> bool:
+        while task_id is not None and task_id != ancestor:
+            task = self._tasks.get(task_id) or self._stored.get(task_id)
+            task_id = task.parent_id if task else None
+        return task_id is not None
 
     def _needs(self, node: Node) -> list[Node]:
-        task = self._tasks[node[0]]
-        if node[1]:
-            return [(task.id, False), *((child.id, True) for child in self.children.get(task.id, ()))]
-        above = [(task.parent_id, False)] if task.parent_id else []
-        return above + [(other, True) for other in task.dependencies if other in self._tasks]
+        """A cycle can pass through stored tasks, once a new task is under one of them."""
+        task_id, is_finish = node
+        stored = self._stored.get(task_id)
+        if is_finish:
+            children = [child.id for child in self.children.get(task_id, ())] + (stored.children if stored else [])
+            needs = [(task_id, False), *((child, True) for child in children)]
+        else:
+            task = stored or self._tasks[task_id]
+            needs = [(task.parent_id, False)] if task.parent_id else []
+            needs += [(other, True) for other in task.dependencies]
+        return [need for need in needs if need[0] in self._tasks or need[0] in self._stored]
 
     def _break_cycles(self) -> None:
         """One depth-first pass, from the end of the file so that an edge that points down it is the one to go."""
@@ -87,8 +105,8 @@ class Repair:
                 if needed is None:
                     finished.add(path.popitem()[0])
                 elif needed in path:
-                    # Only a dependency can be dropped, and it is the one kind of edge from a start to a finish.
-                    while node[1] or not needed[1]:
+                    # Only a new task's dependency can be dropped: the one kind of edge from a start to a finish.
+                    while node[1] or not needed[1] or node[0] not in self._tasks:
                         needed, node = path.popitem()[0], next(reversed(path))
                     self._drop(self._tasks[node[0]], needed[0], "it would close a cycle")
                 elif needed not in finished:

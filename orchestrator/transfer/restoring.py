@@ -6,7 +6,8 @@ from orchestrator import codec, fields, limits
 from orchestrator.errors import InvalidInputError
 from orchestrator.models import Attempt, TaskNote
 from orchestrator.plans import NO_PARENT, Batch
-from orchestrator.transfer.records import TaskRecord
+from orchestrator.transfer.joining import Joining
+from orchestrator.transfer.records import FINISHED, TaskRecord
 from orchestrator.transfer.repair import Repair
 
 
@@ -40,6 +41,7 @@ def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict
     past |= {name: fields.timestamp(time) for name, time in times.items() if time}
     past |= {"history": [*map(_entry, history)], "notes": [*map(_entry, task.notes)]}
     more |= {"history": bool(history), "notes": len(task.notes), "erred": bool(status.last_error)}
+    more["note_bytes"] = sum(len(note.text.encode()) for note in task.notes)
     more |= task.counters.model_dump(by_alias=False, exclude_none=True) if task.counters else {}
     more["verdict"] = task.verification_status if task.verification_status != "pending" else None
     texts |= {"error": status.last_error, "progress": status.progress, "verdict_notes": task.verification_notes}
@@ -49,7 +51,7 @@ def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict
 
 def _container_flags(task: TaskRecord, children: list[TaskRecord]) -> dict[str, Any]:
     """What makes a container's stored state follow from its children."""
-    all_finished = all(child.state in ("completed", "cancelled") for child in children)
+    all_finished = all(child.state in FINISHED for child in children)
     is_done = task.state in ("completed", "verifying") or task.verification_status == "failed"
     was_reopened = bool(task.counters and task.counters.reopened) and not is_done
     return {
@@ -60,24 +62,30 @@ def _container_flags(task: TaskRecord, children: list[TaskRecord]) -> dict[str, 
 
 
 class Restoration(Batch):
-    """`places` gives each task's distance from the first new id. The others map the file's ids to stored ones."""
+    """`places` gives each task's distance from the first new id. `memories` maps the file's ids to stored ones."""
 
     def __init__(
         self,
         repair: Repair,
+        joining: Joining,
         places: dict[str, int],
         origins: dict[str, str],
-        stored: dict[str, str],
         memories: dict[str, str],
     ) -> None:
         super().__init__()
-        self._repair, self._places, self._stored = repair, places, stored
+        self._repair, self._places, self._stored = repair, places, joining.numbers
         self._depths: dict[str | None, int] = {None: -1}
         self._last_orders: dict[str, int] = {}
         self._roots: dict[str | None, str] = {}
+        for parent in repair.children.keys() & joining.stored.keys():
+            line = list(joining.upwards(parent))
+            self._roots[parent], self._depths[parent] = line[-1], len(line) - 1
         for task in repair.parents_first:
             root = self._roots[task.id] = self._roots.get(task.parent_id, task.id)
             self._depths[task.id] = self._depths[task.parent_id] + 1
+            if root in joining.stored:  # the engine puts it last in its group
+                task.execution_order = None
+                continue
             if task.execution_order is None:
                 task.execution_order = self._last_orders.get(root, -1) + 1
             self._last_orders[root] = max(self._last_orders.get(root, 0), task.execution_order)
@@ -115,7 +123,11 @@ class Restoration(Batch):
             name: {key: value for key, value in part.items() if value}
             for name, part in (("texts", texts), ("more", more))
         }
-        parent = self._places[task.parent_id] if task.parent_id else NO_PARENT
+        parent = self._places.get(task.parent_id or "", NO_PARENT)
+        if task.parent_id in self._stored:
+            # Both depend on which group the task is in, so they wait until it has joined.
+            late = {"tags": rest["texts"].pop("tags", False), "container": rest.pop("container", False)}
+            rest["past"]["joins"] = {"parent": self._stored[task.parent_id], **late}
         waits = sum(not self._repair.is_done(other) for other in inside)
         priority = fields.PRIORITY_NUMBERS[task.priority or "medium"]
         self.rows.append([place, parent, waits, priority, (config and config.handler) or "", task.title, params, rest])

@@ -8,7 +8,7 @@ from orchestrator.settings import read_text
 from orchestrator.transfer import lines
 from orchestrator.transfer.records import Cargo
 from taskloom.trackers import aiya, memtask, taskmaster
-from taskloom.trackers.foreign import decode
+from taskloom.trackers.values import decode
 
 _OUR_HEADER = re.compile(rf'\s*\{{\s*"{lines.HEADER}"\s*:\s*\{{[^{{}}]*"format"')
 
@@ -24,5 +24,7 @@ def read(path: Path) -> Cargo:
         if cargo := aiya.read(data) or taskmaster.read(data):
             return cargo
         raise InvalidInputError("It is not a Taskloom export, Aiya-todo's todos.json or Task Master's tasks.json.")
+    except RecursionError:
+        raise InvalidInputError(f"{path} is nested too deeply. Tasks can nest {limits.DEPTH} deep.") from None
     except InvalidInputError as error:
         raise type(error)(str(error) if str(path) in str(error) else f"{path}: {error}") from None

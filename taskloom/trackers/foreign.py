@@ -1,151 +1,176 @@
-"""What other trackers' files have in common: loose values, repeated ids, and statuses that must not start work."""
+"""Turns another tracker's items into tasks and memories, keeping all that they say and starting no work.
 
-import json
+A reader pops the fields that it has a place for, and hands over what is left as `rest`.
+"""
+
+import hashlib
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from orchestrator import InvalidInputError, limits
-from orchestrator.inputs import State, moment
+from orchestrator.inputs import State
+from orchestrator.memory.store import Memory, Metadata
 from orchestrator.parsing import parse
-from orchestrator.transfer.records import Cargo, TaskRecord
+from orchestrator.transfer.records import OTHER_FIELDS, Cargo, TaskRecord
+from taskloom.trackers.values import as_lines, instant, text
 
 _DONE = {"done", "completed", "complete"}
 _CANCELLED = {"cancelled", "canceled"}
 _UNREMARKABLE = {"", "pending", "todo", "ready", *_DONE, *_CANCELLED}
 _PRIORITIES = {"low": "low", "medium": "medium", "high": "high", "critical": "high", "urgent": "high"}
+# An imported task's notes leave room for those of the people who will work on it.
+_MOST_NOTES, _MOST_NOTE_BYTES = limits.NOTES * 9 // 10, limits.NOTE_BYTES * 9 // 10
 
 
-def decode(text: str, path: Path) -> Any:
-    try:
-        return json.loads(text, parse_float=Decimal)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInputError(f"{path} is not valid JSON: {error}.") from None
+def _pieces(whole: str, size: int) -> list[str]:
+    return [whole[start : start + size] for start in range(0, len(whole), size)]
 
 
-class Decimal(float):
-    """A number that remembers its spelling, since the subtask 3.10 is not 3.1."""
-
-    spelling: str
-
-    def __new__(cls, spelling: str) -> "Decimal":
-        number = super().__new__(cls, spelling)
-        number.spelling = spelling
-        return number
+def _digest(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()[:24]
 
 
-def text(value: object) -> str:
-    """An id or some words, whether written as a number or as text. Half of an emoji becomes a question mark."""
-    if isinstance(value, Decimal):
-        return value.spelling.removesuffix(".0")
-    return "" if value is None else str(value).encode(errors="replace").decode().strip()
-
-
-def listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value in (None, "") else [value]
-
-
-def objects(value: object, what: str) -> list[dict[str, Any]]:
-    if not all(isinstance(item, dict) for item in listed(value)):
-        raise InvalidInputError(f"Each of the {what} should be an object.")
-    return listed(value)
-
-
-def tags(value: object) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(text, listed(value)))))
-
-
-def instant(value: object) -> datetime | None:
-    try:
-        found = datetime.fromisoformat(moment(value).isoformat())
-    except ValueError:
-        return None
-    return found if found.tzinfo else found.replace(tzinfo=UTC)
+def _split_tags(all_tags: list[str]) -> tuple[list[str], list[str]]:
+    """The tags that are within the limits, and the others."""
+    kept = [tag for tag in all_tags if len(tag) <= limits.NAME][: limits.TAGS]
+    return kept, [tag for tag in all_tags if tag not in kept]
 
 
 class Builder:
     def __init__(self, cargo: Cargo) -> None:
         self.cargo, self._seen = cargo, Counter[str]()
-        self._made: list[TaskRecord] = []
+        self._tasks: dict[str | None, TaskRecord] = {}
+        self._memory_ids: set[str] = set()
+        self._now = datetime.now(UTC)
 
-    def add(self, key: str, title: object, status: object, notes: list[str] | None = None, **given: Any) -> TaskRecord:
-        """No task arrives running, or with a handler. What can't be kept in its own field is kept as a note."""
+    def state(self, status: object, parent_id: str | None) -> State:
+        """The state that a task arrives in. A parent that is done or cancelled is trusted over its open subtasks."""
+        word = text(status).lower()
+        if word in _DONE or word in _CANCELLED:
+            return "completed" if word in _DONE else "cancelled"
+        return self._tasks[parent_id].state if parent_id else "pending"
+
+    def add(
+        self, key: str, title: object, status: object, rest: dict[str, Any], notes: list[str], **given: Any
+    ) -> TaskRecord:
+        """No task arrives running, or with a handler."""
         self._seen[key] += 1
-        name, status, notes = text(title) or "(untitled)", text(status).lower(), list(notes or ())
+        name, status, source = text(title) or "(untitled)", text(status).lower(), self.cargo.source
         if self._seen[key] > 1:
             self.cargo.remarks.append(f'The id {key} is repeated, by "{name[:60]}". Dependencies on it mean the first.')
             key = f"{key}#{self._seen[key]}"
-        if len(name) > limits.TITLE:
-            given["description"] = f"{name}\n\n{given.get('description') or ''}".strip()
-        notes += self._trim(key, given)
-        if status not in _UNREMARKABLE:
-            notes.append(f"Its status in {self.cargo.source} was {status}.")
+        label, remarks = f'{key} "{name[:60]}"', self.cargo.task_remarks[key]
+        given["tags"], more_tags = _split_tags(given.get("tags") or [])
+        links = given.get("linked_memories") or []
+        given["linked_memories"] = links[: limits.LINKS]
+        excess = {"more tags": more_tags, "more linked memories": links[limits.LINKS :]}
+        if any(excess.values()):
+            remarks.append(f"{label}: the tags or links that did not fit are kept in its description.")
+        whole_title = name if len(name) > limits.TITLE else ""
+        description = self._with_rest([whole_title, given.get("description")], rest | excess)
+        given["description"] = description[: limits.DESCRIPTION]
+        if overflow := description[limits.DESCRIPTION :]:
+            remarks.append(f"{label}: what did not fit in its description is kept in notes.")
+            notes.append(f"The rest of its description: {overflow}")
+        state = self.state(status, given.get("parent_id"))
+        if state != self.state(status, None):
+            outcome = (
+                "closed, because its parent is done" if state == "completed" else "cancelled, because its parent is"
+            )
+            remarks.append(f"{label} is {outcome}.")
+            notes.append(f"Its status in {source} was {status or 'open'}. It was {outcome}.")
+        elif status not in _UNREMARKABLE:
+            notes.append(f"Its status in {source} was {status}.")
         if (priority := text(given.pop("priority", None)).lower()) and priority != _PRIORITIES.get(priority):
-            notes.append(f"Its priority in {self.cargo.source} was {priority}.")
+            notes.append(f"Its priority in {source} was {priority}.")
         for field in ("due_date", "created_at", "completed_at"):
-            if given.get(field) and not instant(given[field]):
-                self.cargo.remarks.append(f'{key}: "{given[field]}" is not an ISO 8601 date, so it is kept as a note.')
-                notes.append(f"Its {field.replace('_', ' ')} was {given.pop(field)}.")
-            elif field != "due_date":
-                given[field] = instant(given.get(field))
-        state = "completed" if status in _DONE else "cancelled" if status in _CANCELLED else "pending"
-        now = datetime.now(UTC)
+            if (written := text(given.get(field))) and not instant(written):
+                remarks.append(f'{label}: "{written[:60]}" is not an ISO 8601 date, so it is kept as a note.')
+                notes.append(f"Its {field.replace('_', ' ')} was {written}.")
+                written = ""
+            given[field] = written if field == "due_date" else instant(written)
+        given["notes"], unfitted = self._notes(notes)
+        if unfitted:
+            remarks.append(f'{label}: the notes that did not fit are kept as memories with the tag "imported".')
+            kept = self.add_memory(_digest(key + unfitted), unfitted, {}, f"More notes of {label}", ["imported"])
+            given["linked_memories"] += kept[: limits.LINKS - len(given["linked_memories"])]
         given |= {
             "id": key,
             "title": name[: limits.TITLE],
             "priority": _PRIORITIES.get(priority),
             "execution_status": {"state": state},
         }
-        given["notes"] = [
-            _note(note, start, now, self.cargo.source) for note in notes for start in range(0, len(note), limits.NOTE)
-        ]
         try:
-            task = parse(TaskRecord, {field: value for field, value in given.items() if value})
+            task = self._tasks[key] = parse(TaskRecord, {field: value for field, value in given.items() if value})
         except InvalidInputError as error:
-            raise InvalidInputError(f'Task {key} "{name[:60]}": {error}') from None
+            raise InvalidInputError(f"Task {label}: {error}") from None
         self.cargo.tasks.append(task)
         return task
 
-    def _trim(self, key: str, given: dict[str, Any]) -> list[str]:
-        """Cut what is past a limit, and return that as notes."""
-        description, all_tags = given.get("description") or "", given.get("tags") or []
-        given["description"] = description[: limits.DESCRIPTION]
-        given["tags"] = [tag for tag in all_tags if len(tag) <= limits.NAME][: limits.TAGS]
-        excess = {
-            "description": description[limits.DESCRIPTION :],
-            "tags": ", ".join(sorted({*all_tags} - {*given["tags"]})),
-        }
-        self.cargo.remarks += [
-            f"{key}: what did not fit in its {name} is kept in notes." for name in excess if excess[name]
-        ]
-        return [f"The rest of its {name}: {rest}" for name, rest in excess.items() if rest]
+    def add_main(self, key: str, name: str, rest: dict[str, Any], **given: Any) -> TaskRecord:
+        """A main task for a group that has none in the file."""
+        main = self.add(key, name, "", rest, [], group_id=name[: limits.NAME], **given)
+        main.subtask_count = 0
+        self.cargo.made_mains.append(main)
+        return main
 
-    def finish(self) -> Cargo:
-        """Work in a cancelled task is cancelled too. A main task made for the import follows its subtasks."""
-        tasks, states = {task.id: task for task in self.cargo.tasks}, defaultdict[str, set[State]](set)
-        roots: dict[str | None, str] = {}
-        for task in tasks.values():
-            if task.state == "pending" and task.parent_id and tasks[task.parent_id].state == "cancelled":
-                self.cargo.remarks.append(f"{task.label} is cancelled, because its parent is.")
-                task.execution_status.state = "cancelled"
-            states[roots.setdefault(task.id, roots.get(task.parent_id, task.id))] |= (
-                {task.state} if task.parent_id else set()
+    def add_memory(
+        self,
+        key: str,
+        content: str,
+        rest: dict[str, Any],
+        summary: str,
+        tags: list[str],
+        created: datetime | None = None,
+        updated: datetime | None = None,
+    ) -> list[str]:
+        """Returns its id, and those of the memories that continue it if it is too long for one."""
+        tags, more_tags = _split_tags(tags)
+        excess = {"more tags": more_tags, "whole summary": summary if len(summary) > limits.NOTE else ""}
+        pieces = _pieces(self._with_rest([content], rest | excess) or "(empty)", limits.DESCRIPTION)
+        if len(pieces) > 1:
+            self.cargo.remarks.append(f"The memory {key} is too long for one, so it is kept as {len(pieces)}.")
+        created = created or self._now
+        metadata, ids = Metadata(created_at=created, updated_at=updated or created, tags=tags), []
+        for piece in pieces:
+            while key in self._memory_ids:
+                key += "#"
+            self._memory_ids.add(key)
+            ids.append(key)
+            self.cargo.memories.append(
+                Memory(id=key, content=piece, summary=summary[: limits.NOTE] or None, metadata=metadata)
             )
-        for main in self._made:
+        return ids
+
+    def _with_rest(self, paragraphs: list[str | None], rest: dict[str, Any]) -> str:
+        if lines := "\n".join(as_lines(rest)):
+            paragraphs = [*paragraphs, OTHER_FIELDS + self.cargo.source, lines]
+        return "\n\n".join(filter(None, paragraphs))
+
+    def _notes(self, notes: list[str]) -> tuple[list[dict[str, Any]], str]:
+        """The notes that a task has room for, and the text of the others."""
+        kept: list[dict[str, Any]] = []
+        size = 0
+        for place, note in enumerate(notes):
+            stamp, _, words = note.partition(": ")  # MemTask starts a note with its time
+            written = instant(stamp) if words and "T" in stamp else None
+            pieces = _pieces(words if written else note, limits.NOTE)
+            size += len(note.encode())
+            if len(kept) + len(pieces) > _MOST_NOTES or size > _MOST_NOTE_BYTES:
+                return kept, "\n\n".join(notes[place:])
+            kept += [{"at": written or self._now, "by": self.cargo.source, "text": piece} for piece in pieces]
+        return kept, ""
+
+    def finish(self, rest: dict[str, Any]) -> Cargo:
+        """`rest` is what belongs to the file as a whole. A main task made for the import follows its subtasks."""
+        if content := self._with_rest([], rest):
+            self.cargo.remarks.append('The fields outside any task are kept as a memory with the tag "imported".')
+            self.add_memory(_digest(content), content, {}, f"Other fields in {self.cargo.source}", ["imported"])
+        states = defaultdict[str | None, set[State]](set)
+        for task in self.cargo.tasks:
+            states[task.parent_id].add(task.state)
+        for main in self.cargo.made_mains:
             if states[main.id] and states[main.id] <= {"completed", "cancelled"}:
                 main.execution_status.state = "completed" if "completed" in states[main.id] else "cancelled"
         return self.cargo
-
-    def add_main(self, key: str, name: str, **given: Any) -> TaskRecord:
-        """A main task for a group that has none in the file."""
-        self._made.append(main := self.add(key, name, "", None, group_id=name[: limits.NAME], **given))
-        main.subtask_count = 0
-        return main
-
-
-def _note(note: str, start: int, now: datetime, source: str) -> dict[str, Any]:
-    """MemTask starts a note with its time."""
-    stamp, _, rest = note.partition(": ")
-    written = instant(stamp) if rest and "T" in stamp else None
-    return {"at": written or now, "by": source, "text": (rest if written else note)[start : start + limits.NOTE] or "."}

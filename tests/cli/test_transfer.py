@@ -71,7 +71,7 @@ def test_task_masters_untidy_file_keeps_every_task_and_every_edge_that_can_hold(
         "ready",
         "completed",
         "cancelled",
-        "pending",
+        "completed",
     ]
     assert len(report["remarks"]) == 2
 
@@ -197,6 +197,7 @@ def test_open_subtasks_keep_a_dependency_that_their_parent_cannot(tasks):
         ["first"],
         "pending",
     )
+    assert found["later"].parent_id == found["half done"].id
 
 
 def test_export_to_a_named_pipe_goes_through_it(tasks, tmp_path):
