@@ -69,12 +69,15 @@ class Joining:
         while unread:
             sought, unread = unread, []
             for raw in filter(None, read_each(engine, "connections", sought)):
-                related = {
-                    name: [*map(key_of, raw[name].split())] for name in ("dependencies", "children", "dependents")
-                }
-                parent = key_of(raw["parent"]) if raw["parent"] else None
                 self.stored[keys[raw["id"]]] = Stored(
-                    raw["id"], raw["label"], raw["state"], parent, **related, **raw["facts"]
+                    number=raw["id"],
+                    label=raw["label"],
+                    state=raw["state"],
+                    parent_id=key_of(raw["parent"]) if raw["parent"] else None,
+                    dependencies=[*map(key_of, raw["dependencies"].split())],
+                    children=[*map(key_of, raw["children"].split())],
+                    dependents=[*map(key_of, raw["dependents"].split())],
+                    **raw["facts"],
                 )
         for key, task in self.stored.items():
             self.states[key], self.numbers[key] = task.state, task.number
