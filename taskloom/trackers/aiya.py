@@ -9,7 +9,7 @@ from orchestrator.inputs import ExecutionConfig
 from orchestrator.parsing import parse
 from orchestrator.transfer.records import Cargo
 from taskloom.trackers.foreign import Builder
-from taskloom.trackers.values import listed, objects, part, tags, text
+from taskloom.trackers.values import keyword, listed, objects, part, tags, text
 
 
 def _take_config(config: dict[str, Any]) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def _take_config(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _take_verification(todo: dict[str, Any], is_done: bool, notes: list[str]) -> dict[str, Any]:
-    method, verdict = text(todo.get("verificationMethod")), text(todo.get("verificationStatus")).lower()
+    method, verdict = text(todo.get("verificationMethod")), keyword(todo.get("verificationStatus"))
     remark = text(todo.get("verificationNotes"))
     if not method or max(len(method), len(remark)) > limits.NOTE:
         return {}
@@ -41,7 +41,7 @@ def _take_verification(todo: dict[str, Any], is_done: bool, notes: list[str]) ->
 def _add(builder: Builder, todo: dict[str, Any], order: int, parent_id: str | None, group: str) -> str:
     """`order` is its place in its group, or 0."""
     status = part(todo, "executionStatus")
-    state, is_ticked = text(status.pop("state", None)).lower(), text(todo.get("completed")).lower()
+    state, is_ticked = keyword(status.pop("state", None)), keyword(todo.get("completed"))
     notes = [f"Its last error was: {error}"] if (error := text(status.pop("lastError", None))) else []
     if is_ticked in ("true", "false"):
         del todo["completed"]

@@ -4,6 +4,7 @@ A reader pops the fields that it has a place for, and hands over what is left as
 """
 
 import hashlib
+import re
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import Any
@@ -13,12 +14,13 @@ from orchestrator.inputs import State
 from orchestrator.memory.store import Memory, Metadata
 from orchestrator.parsing import parse
 from orchestrator.transfer.records import OTHER_FIELDS, Cargo, TaskRecord
-from taskloom.trackers.values import as_lines, instant, text
+from taskloom.trackers.values import as_lines, instant, keyword, text
 
 _DONE = {"done", "completed", "complete"}
 _CANCELLED = {"cancelled", "canceled"}
 _UNREMARKABLE = {"", "pending", "todo", "ready", *_DONE, *_CANCELLED}
 _PRIORITIES = {"low": "low", "medium": "medium", "high": "high", "critical": "high", "urgent": "high"}
+_TIMED_NOTE = re.compile(r"([\d-]+T\S+):\s(.+)", re.DOTALL)  # MemTask starts a note with its time
 # An imported task's notes leave room for those of the people who will work on it.
 _MOST_NOTES, _MOST_NOTE_BYTES = limits.NOTES * 9 // 10, limits.NOTE_BYTES * 9 // 10
 
@@ -46,7 +48,7 @@ class Builder:
 
     def state(self, status: object, parent_id: str | None) -> State:
         """The state that a task arrives in. A parent that is done or cancelled is trusted over its open subtasks."""
-        word = text(status).lower()
+        word = keyword(status)
         if word in _DONE or word in _CANCELLED:
             return "completed" if word in _DONE else "cancelled"
         return self._tasks[parent_id].state if parent_id else "pending"
@@ -56,7 +58,7 @@ class Builder:
     ) -> TaskRecord:
         """No task arrives running, or with a handler."""
         self._seen[key] += 1
-        name, status, source = text(title) or "(untitled)", text(status).lower(), self.cargo.source
+        name, status, source = text(title) or "(untitled)", keyword(status), self.cargo.source
         if self._seen[key] > 1:
             self.cargo.remarks.append(f'The id {key} is repeated, by "{name[:60]}". Dependencies on it mean the first.')
             key = f"{key}#{self._seen[key]}"
@@ -82,7 +84,7 @@ class Builder:
             notes.append(f"Its status in {source} was {status or 'open'}. It was {outcome}.")
         elif status not in _UNREMARKABLE:
             notes.append(f"Its status in {source} was {status}.")
-        if (priority := text(given.pop("priority", None)).lower()) and priority != _PRIORITIES.get(priority):
+        if (priority := keyword(given.pop("priority", None))) and priority != _PRIORITIES.get(priority):
             notes.append(f"Its priority in {source} was {priority}.")
         for field in ("due_date", "created_at", "completed_at"):
             if (written := text(given.get(field))) and not instant(written):
@@ -153,9 +155,9 @@ class Builder:
         kept: list[dict[str, Any]] = []
         size = 0
         for place, note in enumerate(notes):
-            stamp, _, words = note.partition(": ")  # MemTask starts a note with its time
-            written = instant(stamp) if words and "T" in stamp else None
-            pieces = _pieces(words if written else note, limits.NOTE)
+            timed = _TIMED_NOTE.fullmatch(note)
+            written = instant(timed[1]) if timed else None
+            pieces = _pieces(timed[2] if timed and written else note, limits.NOTE)
             size += len(note.encode())
             if len(kept) + len(pieces) > _MOST_NOTES or size > _MOST_NOTE_BYTES:
                 return kept, "\n\n".join(notes[place:])

@@ -1,6 +1,7 @@
 """Values as other trackers, and people who edit their files, loosely write them."""
 
 import json
+import unicodedata
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -31,9 +32,24 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+def _slip(error: json.JSONDecodeError) -> str:
+    """The cause, where the parser gives only a position."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not before and not after:
+        return " The file is empty."
+    if after.startswith("```"):
+        return " Remove the Markdown fence."
+    if after.startswith(("//", "/*", "#")):
+        return " Remove the comment, which JSON does not allow."
+    is_trailing_comma = before.endswith(",") and after.startswith(("]", "}"))
+    return " Remove the trailing comma before that, which JSON does not allow." * is_trailing_comma
+
+
 def decode(text: str, path: Path) -> Any:
     try:
         return json.loads(text, parse_float=Decimal, object_pairs_hook=_object)
+    except json.JSONDecodeError as error:
+        raise InvalidInputError(f"{path} is not valid JSON: {error}.{_slip(error)}") from None
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{path} is not valid JSON: {error}.") from None
 
@@ -45,6 +61,11 @@ def text(value: object) -> str:
     if isinstance(value, dict | list | bool):
         value = json.dumps(value, ensure_ascii=False)
     return "" if value is None else str(value).encode(errors="replace").decode().strip()
+
+
+def keyword(value: object) -> str:
+    """A status or the like, however it was typed."""
+    return unicodedata.normalize("NFKC", text(value)).lower().removesuffix(".")
 
 
 def listed(value: object) -> list[Any]:

@@ -155,7 +155,7 @@ def test_an_export_imports_as_the_same_workspace(tasks):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [("{", "not valid JSON"), ("[]", "not a Taskloom export"), ('{"todos": [1]}', "should be an object"),
-     ('{"taskloom": {"format": 2}}', "export format 2")],
+     ('{"taskloom": {"format": 2}}', "export format 2"), ('{"todos": [],\n}', "trailing comma")],
 )  # fmt: skip
 def test_a_file_that_cannot_be_imported_is_refused_with_its_cause(tasks, text, cause):
     Path("file.json").write_text(text)

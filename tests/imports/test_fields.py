@@ -77,3 +77,21 @@ def test_imported_notes_count_towards_the_limit_on_their_bytes(tasks, bring):
         tasks.update("t1", note=note)
     with pytest.raises(InvalidInputError, match="no room"):
         tasks.update("t1", note=note)
+
+
+def test_keywords_and_notes_times_are_read_however_they_were_typed(bring, titled):
+    note = "2026-01-02T03:04:05Z:\u00a0hello"
+    item = {"title": "typed", "status": " Done.", "priority": "\uff28igh", "progress_notes": [note]}
+    bring(folder({"tasks/1.json": item}))
+    task = titled()["typed"]
+    assert (task.state, task.priority) == ("completed", "high")
+    assert [(note.at.year, note.text) for note in task.notes] == [(2026, "hello")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("\n", "empty"), ("```json\n{}\n```", "fence"), ('{\n// mine\n"todos": []}', "comment")]
+)
+def test_a_slip_in_a_files_json_is_named(bring, text, cause):
+    Path("slip.json").write_text(text)
+    with pytest.raises(InvalidInputError, match=cause):
+        bring(Path("slip.json"))

@@ -118,3 +118,15 @@ def test_a_started_parent_hands_down_no_dependency_on_its_own_subtask(bring, tit
     subtasks = [task(1, "done", status="done"), task(2, "named"), task(3, "free")]
     report = bring(tag(None, task(1, "parent", *subtasks, dependencies=["1.2"])))
     assert ([edge.reason for edge in report.left_out], titled()["free"].state) == (["it would close a cycle"], "ready")
+
+
+def test_more_subtasks_than_one_call_can_take_all_join_their_parents(tasks, bring):
+    parents = [task(n, f"parent {n}", status="done" if n % 2 else "pending") for n in range(1, 701)]
+    bring(tag(None, *parents))
+    for parent in parents:
+        parent["subtasks"] = [task(1, "done", status="done"), task(2, "open", dependencies=[1])]
+    assert bring(tag(None, *parents)).tasks == 1_400
+    assert [(tasks.get(one).subtask_count, tasks.get(one).state) for one in ("t700", "t701")] == [
+        (2, "completed"),
+        (2, "running"),
+    ]
