@@ -1,15 +1,19 @@
 """Lists tasks by state, group, tag and words. See lua/queries.lua."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
 from orchestrator import fields, limits, views
 from orchestrator.engine import Engine
+from orchestrator.errors import InvalidInputError
+from orchestrator.folding import fold
 from orchestrator.inputs import Filter, Priority, State
 from orchestrator.models import Page, Row
 from orchestrator.parsing import parse
 
 _SCANNED_A_CALL = 1_000
+_CURSOR = re.compile(r"([a-z][0-9]+){2}")
 
 
 class Digest(NamedTuple):
@@ -26,6 +30,12 @@ def cursor_after(main_id: str, task_id: str) -> str:
     return "".join(chr(ord("a") + len(part) - 2) + part[1:] for part in (main_id, task_id))
 
 
+def check_cursor(cursor: str | None) -> None:
+    """Any other text would sort before or after every task, and give a wrong page."""
+    if cursor and not _CURSOR.fullmatch(cursor):
+        raise InvalidInputError(f'"{cursor}" is not a cursor of this list. Leave it out for the first page.')
+
+
 def page(
     engine: Engine,
     wanted: Filter,
@@ -35,12 +45,13 @@ def page(
     **options: Any,
 ) -> Page:
     """A full page, or the last one. Words are matched here, since Lua knows nothing of Unicode."""
+    check_cursor(wanted.cursor)
     states = [
         state
         for state in among or get_args(State)
         if wanted.state in (None, state) and wanted.completed in (None, state == "completed")
     ]
-    words = (wanted.query or "").casefold().split()
+    words = fold(wanted.query or "").split()
     args = {
         "states": states,
         "group": wanted.group_id,
@@ -55,7 +66,7 @@ def page(
         found = engine.read("list", args | {"after": after, "limit": limit})
         after = found.get("after")
         for row in found["rows"]:
-            text = f"{row['title']}\n{row.pop('description', '')}".casefold() if words else ""
+            text = fold(f"{row['title']}\n{row.pop('description', '')}") if words else ""
             if all(word in text for word in words) and (
                 not priority or row["priority"] == fields.PRIORITY_NUMBERS[priority]
             ):

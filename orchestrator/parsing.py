@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,6 +11,8 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, from_json
 
 from orchestrator.errors import InvalidInputError
+from orchestrator.suggestions import for_field
+from orchestrator.suggestions import nearest as nearest
 
 Model = TypeVar("Model", bound=BaseModel)
 Schema = dict[str, Any]
@@ -60,12 +61,12 @@ def schema_of(model: type[BaseModel]) -> Schema:
     return _inline(schema, schema.get("$defs", {}))
 
 
-def _published(name: object, fields: Schema) -> Any:
+def published_name(name: object, fields: Schema) -> Any:
     """The name under which the schema has a field, which a caller in Python may give in snake case."""
     return to_camel(name) if isinstance(name, str) and name not in fields else name
 
 
-def _tidy(value: Any, schema: Schema) -> Any:
+def tidy(value: Any, schema: Schema) -> Any:
     kind = schema.get("type")
     if kind in ("object", "array") and isinstance(value, str):
         with suppress(ValueError):
@@ -73,26 +74,18 @@ def _tidy(value: Any, schema: Schema) -> Any:
     if isinstance(value, Mapping) and "properties" in schema:
         fields, required = schema["properties"], schema.get("required", ())
         return {
-            name: _tidy(item, fields[known]) if known in fields else item
+            name: tidy(item, fields[known]) if known in fields else item
             for name, item in value.items()
-            if (known := _published(name, fields)) not in fields
+            if (known := published_name(name, fields)) not in fields
             or (item is not None and (item != "" or known in required))
         }
     if isinstance(value, list) and "items" in schema:
-        return [_tidy(item, schema["items"]) for item in value]
+        return [tidy(item, schema["items"]) for item in value]
     if schema.get("pattern") == ID_PATTERN and (number := loose_number(value)):
         return f"t{number}"
     if isinstance(value, str) and "enum" in schema:
         return next((option for option in schema["enum"] if option.lower() == value.strip().lower()), value)
     return value
-
-
-def nearest(name: str, valid: list[str]) -> str:
-    """A sentence that suggests what a misspelt name may have been."""
-    by_lower = {option.lower(): option for option in valid}
-    if close := get_close_matches(name.lower(), by_lower, 1, 0.5):
-        return f'Did you mean "{by_lower[close[0]]}"?'
-    return f"Valid names: {', '.join(valid[:30])}." if valid else "None is expected here."
 
 
 def _path(location: tuple[int | str, ...]) -> str:
@@ -103,11 +96,14 @@ def _describe(problem: ErrorDetails, schema: Schema) -> str:
     location = problem["loc"]
     where = _path(location) or "The input"
     if problem["type"] == "extra_forbidden":
+        root = schema
         for part in location[:-1]:
             fields = schema.get("properties", {})
-            inner = fields.get(_published(part, fields)) or schema.get("items") or schema.get("additionalProperties")
+            inner = (
+                fields.get(published_name(part, fields)) or schema.get("items") or schema.get("additionalProperties")
+            )
             schema = inner if isinstance(inner, dict) else {}
-        return f"{where} is not a known name. {nearest(str(location[-1])[:60], list(schema.get('properties', {})))}"
+        return f"{where} is not a known name. {for_field(str(location[-1])[:60], schema, root)}"
     if problem["type"] == "missing":
         return f"{where} is required."
     message = problem["msg"].removeprefix("Value error, ")
@@ -137,6 +133,6 @@ def parse(model: type[Model], data: object) -> Model:
     with suppress(ValidationError):
         return model.model_validate(data)
     try:
-        return model.model_validate(_tidy(data, schema_of(model)))
+        return model.model_validate(tidy(data, schema_of(model)))
     except ValidationError as error:
         raise InvalidInputError(explain(error, schema_of(model))) from None

@@ -21,6 +21,13 @@ _SLIPS = {
     "^ *\t": "If it is YAML, indent with spaces and not tabs",
     "\u00a0": "It has no-break spaces, which look like spaces and are not",
 }
+# What stands at the place where JSON stopped making sense.
+_JSON_SLIPS = {
+    r"//|/\*|#": "JSON has no comments. Remove this one, or write the plan as YAML",
+    r",\s*[\]}]": "Remove the trailing comma, which JSON does not allow",
+    "['\u2018\u2019\u201c\u201d]": 'JSON needs straight double quotes (")',
+    r"(True|False|None)\b": "JSON spells these true, false and null",
+}
 
 
 def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -87,6 +94,18 @@ def _check_size(text: str) -> None:
                 )
 
 
+def _json_cause(error: json.JSONDecodeError) -> str:
+    text, place = error.doc, error.pos
+    before = text[:place].rstrip()
+    if before.endswith(",") and text.startswith(("]", "}"), place):
+        place = len(before) - 1
+    for sign, advice in _JSON_SLIPS.items():
+        if re.compile(sign).match(text, place):
+            slip = json.JSONDecodeError("", text, place)
+            return f"line {slip.lineno} column {slip.colno}: {advice}"
+    return str(error)
+
+
 def _decode(text: str, path: Path) -> Any:
     is_json = path.suffix.lower() == ".json" or (str(path) == "-" and text.lstrip().startswith("{"))
     try:
@@ -94,6 +113,8 @@ def _decode(text: str, path: Path) -> Any:
             return json.loads(text, object_pairs_hook=_unique)
         _check_size(text)
         return yaml.load(text, _Loader)
+    except json.JSONDecodeError as error:
+        cause = _json_cause(error)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         cause = f"{error.problem}" + (f": line {mark.line + 1} column {mark.column + 1}" if mark else "")

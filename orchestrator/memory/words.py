@@ -1,13 +1,13 @@
 """BM25 over memories, with English stemming."""
 
 import re
-import unicodedata
 
 import tantivy
 
+from orchestrator.folding import without_accents
+
 _CJK = "\u1100-\u11ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f"
 _UNSPACED = re.compile(f"[{_CJK}]+")
-_ACCENTS = re.compile("[\u0300-\u036f]")
 _IDENTIFIER = re.compile(r"\b\w*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}|[^\W_]_+[^\W_])\w{0,80}")
 _PARTS = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 # With the library's own list, which lacks the words that questions are made of.
@@ -33,9 +33,7 @@ def _spread(run: re.Match[str]) -> str:
 def _prepare(text: str) -> str:
     """An identifier counts both whole and in its parts, however it is cased."""
     if not text.isascii():
-        text = _UNSPACED.sub(
-            _spread, unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
-        )
+        text = _UNSPACED.sub(_spread, without_accents(text))
     return _IDENTIFIER.sub(lambda name: f"{name[0].replace('_', '')} {' '.join(_PARTS.findall(name[0]))}", text)
 
 
