@@ -15,12 +15,14 @@ import httpx2
 import mcp_types as types
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import ListenNotSupportedError
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from orchestrator import limits
 from orchestrator.settings import McpServer
-from workers import environment, reaper
+from workers import environment, mcp_results, reaper
 from workers.context import TaskContext
-from workers.outcomes import HandlerError
+from workers.outcomes import HandlerError, ReportedFailureError
 from workers.runnable import Runnable
 
 log = logging.getLogger("taskloom.worker")
@@ -28,6 +30,8 @@ log = logging.getLogger("taskloom.worker")
 _CONNECT_SECONDS = 60  # npx may have to download the server first
 _PROBE_SECONDS = 5
 _LONGEST_PAUSE = 30
+_MOST_PAGES = 1_000
+_BETWEEN_LISTINGS = 0.2  # seconds, so that a burst of changes is read once
 # A call that meets a dead server can't be repeated safely, so a connection that has been idle is tried first.
 _TRUSTED_SECONDS = 0.25
 
@@ -41,26 +45,40 @@ def _cause(error: BaseException) -> str:
     )
 
 
-def _result(result: types.CallToolResult) -> Any:
-    text = "\n".join(block.text for block in result.content if isinstance(block, types.TextContent))
-    if result.is_error:
-        raise HandlerError(text or "The tool reported an error.")
-    if result.structured_content is not None:
-        return result.structured_content
-    if all(isinstance(block, types.TextContent) for block in result.content):
-        return text
-    return [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+async def _all_tools(client: Client) -> list[types.Tool]:
+    """An empty cursor is a cursor like any other, but some servers mean the end by it. They start again, or refuse."""
+    tools, cursor, used = dict[str, types.Tool](), None, set[str | None]()
+    for _ in range(_MOST_PAGES):
+        try:
+            page = await client.list_tools(cursor=cursor, cache_mode="bypass")
+        except MCPError as error:
+            if cursor != "" or isinstance(error, ConnectionClosedError):
+                raise
+            break
+        used.add(cursor)
+        has_new = any(tool.name not in tools for tool in page.tools)
+        tools |= {tool.name: tool for tool in page.tools}
+        if (cursor := page.next_cursor) is None or (cursor in used and not has_new):
+            break
+    else:
+        log.warning("An MCP server's list of tools did not end, so only its first %d pages are used.", _MOST_PAGES)
+    return list(tools.values())
+
+
+def _failure_of(tool: types.Tool) -> type[HandlerError]:
+    hints = tool.annotations
+    return HandlerError if hints and (hints.read_only_hint or hints.idempotent_hint) else ReportedFailureError
 
 
 class Connection:
-    """Keeps one server connected, and offers its tools each time that it connects."""
+    """Keeps one server connected, and offers its tools each time that it connects or they change."""
 
     def __init__(self, name: str, server: McpServer, offer: Callable[[list[Runnable]], None]) -> None:
         self._name, self._server, self._offer = name, server, offer
         self._client: asyncio.Future[Client | str] = asyncio.Future()  # or why there is none
         self._renew, self._answered = asyncio.Event(), 0.0
         self._env, self._headers = environment.expanded(server.env), environment.expanded(server.headers)
-        self._calls = 0
+        self._calls, self._tools_changed = 0, asyncio.Event()
         self._probe: asyncio.Task[None] | None = None
         self._task = asyncio.create_task(self._keep())
 
@@ -80,15 +98,15 @@ class Connection:
                 args = ["-c", 'echo $$ > "$0"; exec "$@"', group.name, server.command, *server.args]
                 reaper.watch(group.name)
                 try:  # the SDK passes on only a few safe variables, such as PATH and HOME
-                    async with Client(
-                        StdioServerParameters(command="/bin/sh", args=args, env=self._env, cwd=server.cwd)
-                    ) as client:
+                    program = StdioServerParameters(command="/bin/sh", args=args, env=self._env, cwd=server.cwd)
+                    async with Client(program, message_handler=self._hear) as client:
                         yield client
                 finally:
                     reaper.forget(group.name)
             return
         http = httpx2.AsyncClient(headers=self._headers, timeout=httpx2.Timeout(30, read=None))
-        async with http, Client(streamable_http_client(server.url or "", http_client=http)) as client:
+        transport = streamable_http_client(server.url or "", http_client=http)
+        async with http, Client(transport, message_handler=self._hear) as client:
             yield client
 
     async def _keep(self) -> None:
@@ -96,15 +114,16 @@ class Connection:
         while True:
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS) as connecting, self._connect() as client:
-                    self._offer(tools := [runnable async for runnable in self._tools(client)])
-                    if not tools:
-                        log.error(
-                            'The MCP server "%s" has no tools, or `allow` matches none of their names.', self._name
-                        )
+                    await self._offer_tools(client)
                     connecting.reschedule(None)
                     self._answered, pause = time.monotonic(), 1
                     self._client.set_result(client)
-                    await self._renew.wait()
+                    followers = [asyncio.create_task(follow(client)) for follow in (self._listen, self._relist)]
+                    try:
+                        await self._renew.wait()
+                    finally:
+                        for follower in followers:
+                            follower.cancel()
             except Exception as error:
                 problem = f'Can\'t reach the MCP server "{self._name}": {_cause(error)}'
                 log.error("%s. Trying again in %d s.", problem.rstrip("."), pause)
@@ -121,17 +140,53 @@ class Connection:
             self._client = asyncio.Future()
             self._renew.set()
 
-    async def _tools(self, client: Client) -> AsyncIterator[Runnable]:
-        cursor, allow = None, self._server.allow
-        while True:
-            page = await client.list_tools(cursor=cursor)
-            for tool in page.tools:
-                if allow is None or any(fnmatchcase(tool.name, pattern) for pattern in allow):
-                    name = re.sub(r"[^A-Za-z0-9_.-]", "_", f"{self._name}.{tool.name}")[: limits.NAME]
-                    call = partial(self._call, tool.name)
-                    yield Runnable(name, "mcp", tool.description, tool.input_schema, call, True, self._server.timeout)
-            if not (cursor := page.next_cursor):
+    def _runnable(self, tool: types.Tool) -> Runnable:
+        name = re.sub(r"[^A-Za-z0-9_.-]", "_", f"{self._name}.{tool.name}")[: limits.NAME]
+        call, server = partial(self._call, tool), self._server
+        return Runnable(
+            name, "mcp", tool.description, tool.input_schema, call, True, server.timeout, server.max_attempts
+        )
+
+    async def _offer_tools(self, client: Client) -> None:
+        self._tools_changed.clear()
+        patterns = ["*"] if self._server.allow is None else self._server.allow
+        tools = [tool for tool in await _all_tools(client) if any(fnmatchcase(tool.name, one) for one in patterns)]
+        self._offer([*map(self._runnable, tools)])
+        if not tools:
+            log.error('The MCP server "%s" has no tools, or `allow` matches none of their names.', self._name)
+
+    async def _hear(self, message: object) -> None:
+        """A handshake server tells of changes unasked."""
+        if isinstance(message, types.ToolListChangedNotification):
+            self._tools_changed.set()
+
+    async def _listen(self, client: Client) -> None:
+        """A stateless server tells of changes only on a stream that is held open."""
+        tools, pause = client.server_capabilities.tools, 1
+        while tools and tools.list_changed:
+            try:
+                async with client.listen(tools_list_changed=True) as changes:
+                    self._tools_changed.set()  # changes from before the stream opened are not replayed
+                    async for _ in changes:
+                        self._tools_changed.set()
+                        pause = 1
+            except ListenNotSupportedError:
                 return
+            except Exception as error:
+                log.debug('Lost the changes of the MCP server "%s": %s', self._name, _cause(error))
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def _relist(self, client: Client) -> None:
+        while await self._tools_changed.wait():
+            try:
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    await self._offer_tools(client)
+            except Exception as error:
+                log.warning('Can\'t list the tools of the MCP server "%s" again: %s', self._name, _cause(error))
+                self._tools_changed.set()
+                await asyncio.sleep(_LONGEST_PAUSE)
+            await asyncio.sleep(_BETWEEN_LISTINGS)
 
     async def _test(self, connection: "asyncio.Future[Client | str]") -> None:
         with suppress(Exception):
@@ -147,7 +202,7 @@ class Connection:
             self._probe = asyncio.create_task(self._test(self._client))
         return self._probe
 
-    async def _call(self, tool: str, params: dict[str, Any], context: TaskContext) -> Any:
+    async def _call(self, tool: types.Tool, params: dict[str, Any], context: TaskContext) -> Any:
         if not self._calls and time.monotonic() - self._answered > _TRUSTED_SECONDS:
             await asyncio.shield(self._probed())
         client = await asyncio.shield(connection := self._client)
@@ -159,12 +214,16 @@ class Connection:
 
         self._calls, self._answered = self._calls + 1, 0
         try:
-            result = await client.call_tool(tool, params, progress_callback=show)
+            result = await client.call_tool(tool.name, params, progress_callback=show)
         except Exception as error:
-            if isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED:
+            problem = f'The MCP server "{self._name}" did not finish {tool.name}: {_cause(error)}'
+            if isinstance(error, ConnectionClosedError | SessionNotFoundError):  # the tool gave no answer
                 self._drop(connection)
-            raise HandlerError(f'The MCP server "{self._name}" did not finish {tool}: {_cause(error)}') from None
+                raise HandlerError(problem) from None
+            raise _failure_of(tool)(problem) from None
         finally:
             self._calls -= 1
         self._answered = time.monotonic()
-        return _result(result)
+        if result.is_error:
+            raise _failure_of(tool)(mcp_results.error_of(result))
+        return mcp_results.result_of(result, context)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from orchestrator import InvalidInputError
 from orchestrator.settings import Settings
@@ -14,16 +15,27 @@ log = logging.getLogger("taskloom.worker")
 
 
 class Offer(dict[str, Runnable]):
-    """Handlers by name. It grows when an MCP server that was away is reached, and then calls `changed`."""
+    """Handlers by name. It follows the tools of MCP servers as they come and go, and then calls `changed`."""
 
-    changed: Callable[[], None] | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self.changed: Callable[[], None] | None = None
+        self._names_by_server: dict[str, list[str]] = {}
+        self._withdrawn: dict[str, Runnable] = {}
+
+    def __missing__(self, name: str) -> Runnable:
+        """A task can be claimed just as its tool is withdrawn. The server then gives the answer."""
+        return self._withdrawn[name]
 
     def descriptions(self) -> dict[str, str]:
         return {name: runnable.describe() for name, runnable in self.items()}
 
-    def add_tools(self, tools: list[Runnable]) -> None:
+    def set_tools(self, server: str, tools: list[Runnable]) -> None:
         before = self.descriptions()
-        self.update({tool.name: tool for tool in tools if self.get(tool.name, tool).kind == "mcp"})
+        self._withdrawn |= {name: self.pop(name) for name in self._names_by_server.get(server, ())}
+        offered = {tool.name: tool for tool in tools if tool.name not in self}
+        self.update(offered)
+        self._names_by_server[server] = list(offered)
         if self.changed and self.descriptions() != before:
             self.changed()
 
@@ -40,7 +52,10 @@ async def handlers(settings: Settings, mcp_patience: float | None = None) -> Asy
         if settings.mcp_servers:
             from workers.mcp_servers import Connection
 
-            connections = [Connection(name, server, offer.add_tools) for name, server in settings.mcp_servers.items()]
+            connections = [
+                Connection(name, server, partial(offer.set_tools, name))
+                for name, server in settings.mcp_servers.items()
+            ]
             for connection in connections:
                 stack.push_async_callback(connection.close)
             await asyncio.wait(

@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 
 from orchestrator import InvalidInputError
+from orchestrator.settings import Settings
 from support.programs import ROOT, is_alive, running, worker
 from support.servers import free_port
 from support.store import finish, job
 from support.waiting import until
+from workers.offered import handlers as handlers_of
+from workers.outcomes import HandlerError, ReportedFailureError
 
 SERVER = str(ROOT / "tests/support/tool_server.py")
 ADD = job("tools.add", {"a": 1, "b": 2})
@@ -77,3 +80,58 @@ def test_a_wedged_server_is_replaced_and_none_outlives_the_worker(tasks):
         assert not is_alive(before.result["pid"])
         assert is_alive(after.result["pid"])
     until(lambda: not is_alive(after.result["pid"]))
+
+
+def use_changing_server(generation, more=""):
+    arguments = [str(ROOT / "tests/support/changing_server.py"), generation]
+    Path("taskloom.toml").write_text(f"[mcp_servers.s]\ncommand = {sys.executable!r}\nargs = {arguments!r}\n{more}")
+
+
+@pytest.mark.parametrize("generation", ["handshake", "stateless"])
+def test_tools_are_read_from_every_page_and_followed_as_they_change(tasks, generation):
+    def offered():
+        return {handler.name[2:]: handler.description for handler in tasks.handlers() if handler.live_workers}
+
+    use_changing_server(generation)
+    lasting = dict.fromkeys(["answer", "reject", "look", "put"])
+    with worker(handlers=None):
+        until(lambda: offered() == lasting | {"change": "Before", "old": None})
+        assert finish(tasks, job("s.change"))[0].completed
+        until(lambda: offered() == lasting | {"change": "After", "new": None})
+        assert finish(tasks, job("s.new"))[0].result == "new"
+
+
+def test_content_that_is_not_text_is_kept_or_named(tasks):
+    use_changing_server("stateless")
+    with worker(handlers=None):
+        kept, structured, large, failed = finish(
+            tasks,
+            job("s.answer", {"images": [8]}),
+            job("s.answer", {"images": [8], "structuredContent": {"n": 1}}),
+            job("s.answer", {"images": [2_000_000, 8]}),
+            job("s.answer", {"images": [8], "isError": True}, maxAttempts=1),
+        )
+    text, image = {"type": "text", "text": "answer"}, {"type": "image", "mimeType": "image/png", "data": "A" * 8}
+    assert (kept.result, kept.notes) == ([text, image], None)
+    assert structured.result == {"n": 1}
+    assert large.result == [text, {"type": "text", "text": large.notes[0].text}, image]
+    for said in (structured.notes[0].text, large.notes[0].text, failed.execution_status.last_error):
+        assert re.search(r"Left out, .*image/png", said)
+
+
+@pytest.mark.anyio
+async def test_a_tools_error_is_final_unless_the_tool_is_safe_to_repeat():
+    use_changing_server("handshake", "max_attempts = 5")
+    async with handlers_of(Settings.load()) as offer:
+        assert offer["s.answer"].max_attempts == 5
+        for name, kind in [
+            ("answer", ReportedFailureError),
+            ("reject", ReportedFailureError),
+            ("look", HandlerError),
+            ("put", HandlerError),
+        ]:
+            with pytest.raises(HandlerError, match=name) as failure:
+                await offer[f"s.{name}"].call({"isError": True}, None)
+            assert type(failure.value) is kind
+        offer.set_tools("s", [])
+        assert (list(offer), offer["s.old"].name) == ([], "s.old")  # for a task that was claimed just before
