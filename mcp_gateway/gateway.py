@@ -13,12 +13,13 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.subscriptions import ListenHandler
 
 from mcp_gateway import replies
+from mcp_gateway.cancellation import CancelNotice
 from mcp_gateway.subscriptions import Subscription
 from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity
-from mcp_gateway.toolset import Call, Reply, Toolset
+from mcp_gateway.toolset import Call, Toolset
 from mcp_gateway.workspaces import Workspaces
-from orchestrator import InvalidInputError, NotFoundError, StoreError, TaskloomError
+from orchestrator import InvalidInputError, NotFoundError, StoreError, TaskloomError, codec, limits
 from orchestrator.parsing import nearest
 
 Context = ServerRequestContext[Any, Any]
@@ -31,6 +32,9 @@ class Transport(Protocol):
 
     def identify(self, context: Context) -> Identity: ...
 
+    def cancel_notice(self, context: Context, call: Call) -> CancelNotice | None:
+        """How this call would be cancelled, where the SDK would not hear of that."""
+
     async def set_subscribed(self, context: Context, call: Call, uri: str, subscribed: bool) -> None:
         """`resources/subscribe` and its opposite, which only handshake clients use."""
 
@@ -41,9 +45,8 @@ def _as_protocol_errors(method: Callable[Parameters, Awaitable[T]]) -> Callable[
         try:
             return await method(*args, **kwargs)
         except TaskloomError as error:
-            raise MCPError(
-                types.INTERNAL_ERROR if isinstance(error, StoreError) else types.INVALID_PARAMS, str(error)
-            ) from None
+            code = types.INTERNAL_ERROR if isinstance(error, StoreError) else types.INVALID_PARAMS
+            raise MCPError(code, codec.shorten(str(error), limits.NOTE)) from None
 
     return guarded
 
@@ -82,18 +85,19 @@ class Gateway:
     async def _list_tools(self, _context: Context, _params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=self._definitions)
 
+    @_as_protocol_errors
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if not (tool := self._tools.get(params.name)):
+            name = params.name[:60]
+            raise NotFoundError(f'There is no tool "{name}". {nearest(name, list(self._tools))}')
         try:
-            reply, failed = await self._run(context, params.name, params.arguments or {}), False
+            call = await self._call(context)
+            call.over_mcp, call.cancel_notice = True, self._transport.cancel_notice(context, call)
+            reply, failed = await tool.run(call, params.arguments or {}), False
         except TaskloomError as error:
             reply, failed = {"error": str(error)}, True
         reply, text = replies.fit(reply)
         return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=reply, is_error=failed)
-
-    async def _run(self, context: Context, name: str, given: dict[str, Any]) -> Reply:
-        if not (tool := self._tools.get(name)):
-            raise NotFoundError(f'There is no tool "{name[:60]}". {nearest(name[:60], list(self._tools))}')
-        return await tool.run(await self._call(context), given)
 
     def _described(self, templates: bool) -> list[dict[str, Any]]:
         return [
@@ -122,7 +126,7 @@ class Gateway:
             if params.uri.startswith(start) if is_template else params.uri == start:
                 named = [unquote(params.uri[len(start) :])] if is_template else []
                 value = await on_thread(resource.read, await self._call(context), *named)
-                text = value if isinstance(value, str) else replies.fit(value)[1]
+                text = replies.fit_text(value) if isinstance(value, str) else replies.fit(value)[1]
                 contents = types.TextResourceContents(uri=params.uri, text=text, mime_type=resource.mime_type)
                 return types.ReadResourceResult(contents=[contents])
         raise NotFoundError(f"There is no such resource. These exist: {', '.join(one.uri for one in self._resources)}.")
@@ -166,4 +170,5 @@ class Gateway:
         if missing := [name for name in prompt.arguments if not given.get(name)]:
             raise InvalidInputError(f"{missing[0]} is required.")
         text = await on_thread(prompt.write, await self._call(context), *(given[name] for name in prompt.arguments))
-        return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))])
+        content = types.TextContent(text=replies.fit_text(text))
+        return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=content)])

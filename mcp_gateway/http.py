@@ -1,22 +1,26 @@
 """The gateway over Streamable HTTP. It keeps no sessions, so any gateway on the same Redis can take any request.
 
 A handshake client subscribes in one request and listens in another, perhaps on another gateway. So it is
-given a session id after all, which names nothing but its subscriptions, in Redis.
+given a session id after all, which names nothing but its subscriptions and cancelled requests, in Redis.
 """
 
 import asyncio
 import json
 import secrets
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+import mcp_types as types
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from pydantic import ValidationError
 from sse_starlette import EventSourceResponse
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
+from mcp_gateway.cancellation import CancelNotice
 from mcp_gateway.gateway import Context, Gateway
 from mcp_gateway.hub import News
 from mcp_gateway.subscriptions import MOST_URIS, Subscription
@@ -24,13 +28,14 @@ from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity, digest
 from mcp_gateway.toolset import Call, Toolset
 from mcp_gateway.workspaces import Workspaces
-from orchestrator import InvalidInputError
+from orchestrator import InvalidInputError, StoreError
 from orchestrator.engine import Engine
 
 MOST_BODY_BYTES = 32 * 1_048_576
 _SESSION = "mcp-session-id"
 _SUBSCRIPTION_SECONDS = 86_400  # after its last use
 _BACKLOG = 1_000
+_MOST_NOTICE_BYTES = 65_536
 
 
 class _Stored:
@@ -72,6 +77,11 @@ class Endpoint:
         identity: Identity = context.request.scope["identity"]
         return identity
 
+    def cancel_notice(self, context: Context, call: Call) -> CancelNotice | None:
+        if not context.request or not (session := context.request.headers.get(_SESSION)):
+            return None
+        return CancelNotice(call.workspace.engine, session, call.identity.user, context.request_id)
+
     async def set_subscribed(self, context: Context, call: Call, uri: str, subscribed: bool) -> None:
         if not context.request or _SESSION not in context.request.headers:
             raise InvalidInputError("Send the Mcp-Session-Id header that came with the reply to initialize.")
@@ -82,6 +92,8 @@ class Endpoint:
         if _SESSION in request.headers and request.method in ("GET", "DELETE"):
             response = EventSourceResponse(self._updates(request)) if request.method == "GET" else Response()
             return await response(scope, receive, send)
+        if _SESSION in request.headers:
+            return await self._serve_in_session(request, receive, send)
 
         async def send_with_session(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -89,8 +101,32 @@ class Endpoint:
             await send(message)
 
         # Only `initialize` comes with neither a session nor the stateless protocol's method header.
-        is_handshake = {_SESSION, "mcp-method"}.isdisjoint(request.headers)
+        is_handshake = "mcp-method" not in request.headers
         return await self.manager.handle_request(scope, receive, send_with_session if is_handshake else send)
+
+    async def _serve_in_session(self, request: Request, receive: Receive, send: Send) -> None:
+        """Without sessions of its own, the SDK accepts a cancellation and drops it. So it is picked up in passing."""
+        body = bytearray()
+
+        async def receive_and_keep() -> Message:
+            message = await receive()
+            body.extend(message.get("body", b"")[: _MOST_NOTICE_BYTES - len(body)])
+            return message
+
+        async def send_once_posted(message: Message) -> None:
+            if message["type"] == "http.response.start" and message["status"] == 202:
+                with suppress(ValidationError, StoreError):
+                    await self._post_cancellation(request, types.CancelledNotification.model_validate_json(body))
+            await send(message)
+
+        await self.manager.handle_request(request.scope, receive_and_keep, send_once_posted)
+
+    async def _post_cancellation(self, request: Request, cancelled: types.CancelledNotification) -> None:
+        identity: Identity = request.scope["identity"]
+        engine = (await self._workspaces.get(identity.workspace)).engine
+        await on_thread(
+            CancelNotice(engine, request.headers[_SESSION], identity.user, cancelled.params.request_id).post
+        )
 
     async def _updates(self, request: Request) -> AsyncIterator[dict[str, str]]:
         identity: Identity = request.scope["identity"]

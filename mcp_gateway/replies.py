@@ -11,15 +11,18 @@ from orchestrator.inputs import Paging
 
 T = TypeVar("T")
 
-MOST_BYTES = 60_000
-_PORTION = 6_000
+MOST_BYTES = 36_000  # under what the common clients pass to a model whole
+PART_BYTES = 24_000  # for the main part of a reply, which leaves room for what goes with it
 _LEAST = 200
-PART = 9_000  # characters of one field in a reply; each takes up to six bytes
 
 
-def paged(limit: int, read: Callable[[int], Reply]) -> Reply:
+def size(value: object) -> int:
+    return len(to_json(value))
+
+
+def paged(limit: int, read: Callable[[int], Reply], most: int = MOST_BYTES) -> Reply:
     """A page of up to `limit` rows. Fewer if they are long, so that its cursor stays right."""
-    while len(to_json(reply := read(limit))) > MOST_BYTES and limit > 1:
+    while size(reply := read(limit)) > most and limit > 1:
         limit = max(1, limit // 2)
     return reply
 
@@ -38,15 +41,29 @@ def sliced(name: str, items: list[T], paging: Paging, view: Callable[[T], object
         more = {"nextCursor": str(start + rows)} if start + rows < len(items) else {}
         return {name: [*map(view, items[start : start + rows])], **more}
 
-    return paged(paging.limit, page)
+    return paged(paging.limit, page, PART_BYTES)
 
 
-def portion(text: str, start: int, way: str) -> str:
-    """As much from `start` as fits in a reply, and the `way` to read on, which gets the cursor added."""
-    if len(to_json(text[start:])) < 40_000:
-        return text[start:]
-    end = start + _PORTION
-    return f"{text[start:end]}... [cut; read on with {way} cursor={end}]"
+def _end_of_piece(text: str, start: int, most: int) -> int:
+    """Where the text from `start` has to stop, to take at most `most` bytes as JSON."""
+    length = min(most, len(text))
+    while (taken := size(text[start : start + length])) > most and length > 1:
+        length = max(1, length * most // taken)
+    return start + length
+
+
+class _Portion(str):
+    """A piece of a long text, which can be made shorter and still end with the right cursor."""
+
+    within: Callable[[int], str]
+
+
+def portion(text: str, start: int, way: str, most: int = PART_BYTES) -> str:
+    """Up to `most` bytes from `start`, and the `way` to read on, which gets the cursor added."""
+    end = _end_of_piece(text, start, most)
+    piece = _Portion(text[start:end] + (f"... [cut; read on with {way} cursor={end}]" if end < len(text) else ""))
+    piece.within = lambda fewer: portion(text, start, way, min(fewer, most))
+    return piece
 
 
 def fit_text(text: str) -> str:
@@ -56,11 +73,14 @@ def fit_text(text: str) -> str:
 def part(value: Any, offset: int) -> Reply:
     """A piece of a long field: of its text, or of its JSON if it is not text."""
     text = value if isinstance(value, str) else to_json(value).decode()
-    reply = {"text": text[offset : offset + PART], "isJson": not isinstance(value, str), "length": len(text)}
-    return reply | ({"nextOffset": offset + PART} if offset + PART < len(text) else {})
+    end = _end_of_piece(text, offset, PART_BYTES)
+    reply = {"text": text[offset:end], "isJson": not isinstance(value, str), "length": len(text)}
+    return reply | ({"nextOffset": end} if end < len(text) else {})
 
 
 def _cut(value: Any, most: int, way: str) -> Any:
+    if isinstance(value, _Portion):
+        return value.within(most)
     data = to_json(value)
     if len(data) <= most:
         return value
@@ -68,9 +88,9 @@ def _cut(value: Any, most: int, way: str) -> Any:
     if not isinstance(value, list):
         start = value.encode() if isinstance(value, str) else data
         return f"{start[: most // 2].decode(errors='ignore')}... {marker}"
-    kept, size = [], 0
+    kept, taken = [], size([marker])
     for item in value:
-        if (size := size + len(to_json(item))) > most // 2:
+        if (taken := taken + size(item) + 1) > most:
             break
         kept.append(item)
     return [*kept, marker]
@@ -107,12 +127,14 @@ def _shrink(value: Any, most: int, way: str) -> Any:
     return _cut(value, most, way)
 
 
-def fit(reply: Reply) -> tuple[Reply, str]:
+def fit(reply: Reply, room: int = MOST_BYTES) -> tuple[Reply, str]:
     """The reply and its text, with its longest values cut if it is too long. Stored values are never cut."""
-    fitted, most, way = reply, 40_000, "ask for less at a time for the rest"
-    while len(data := to_json(fitted)) > MOST_BYTES:
-        fitted = _shrink(reply, max(most, _LEAST), way)
-        if most < _LEAST // 2:  # there are simply too many items
-            fitted = {name: _cut(value, MOST_BYTES // len(fitted), way) for name, value in fitted.items()}
-        most //= 2
+    fitted, most, way = reply, 2 * PART_BYTES, "ask for less at a time for the rest"
+    while len(data := to_json(fitted)) > room:
+        if most > _LEAST:
+            most = max(most // 2, _LEAST)
+            fitted = _shrink(reply, most, way)
+        else:  # there are simply too many items
+            length, name = max((size(value), name) for name, value in fitted.items())
+            fitted[name] = _cut(fitted[name], max(length - (len(data) - room), length // 8), way)
     return fitted, data.decode()

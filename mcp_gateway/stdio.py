@@ -33,6 +33,9 @@ class _Stdio:
     def identify(self, context: Context) -> Identity:
         return self._identity
 
+    def cancel_notice(self, context: Context, call: Call) -> None:
+        return None
+
     async def set_subscribed(self, context: Context, call: Call, uri: str, subscribed: bool) -> None:
         def notify(_event: Any) -> None:
             self._sending.add(task := asyncio.create_task(context.session.send_resource_updated(uri)))

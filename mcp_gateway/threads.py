@@ -16,6 +16,11 @@ async def on_thread(function: Callable[..., T], *arguments: object) -> T:
     return await asyncio.get_running_loop().run_in_executor(_calls, function, *arguments)
 
 
+def in_background(action: Callable[[], None]) -> None:
+    """For work that must be done although its caller has been cancelled. The process waits for it before exiting."""
+    _calls.submit(action)
+
+
 async def look(action: Callable[[], T]) -> T:
     """`on_thread` for a waiter."""
     return await asyncio.get_running_loop().run_in_executor(_waits, action)

@@ -2,15 +2,19 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar, get_type_hints
 
 import mcp_types as types
 from pydantic import BaseModel, ConfigDict
 
+from mcp_gateway.arguments import Arguments, meant, without_fillers
+from mcp_gateway.cancellation import CancelNotice
 from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity
+from mcp_gateway.toolsets import MAX_WAIT
 from mcp_gateway.workspaces import Workspace
 from orchestrator import InvalidInputError, Orchestrator, TaskloomError
 from orchestrator.inputs import Input
@@ -20,6 +24,7 @@ from orchestrator.parsing import Schema, parse, schema_of
 Reply = dict[str, Any]
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
+# A tool that "writes" only adds. One that can also overwrite or remove something "destroys".
 Effect = Literal["reads", "writes", "destroys"]
 
 # Limits are enforced, and named when broken. Publishing them would only lengthen every model's prompt.
@@ -58,6 +63,9 @@ class Call:
     identity: Identity
     workspace: Workspace
     report: Callable[[float, float, str], Awaitable[None]] = _report_nothing
+    over_mcp: bool = False  # and not from the board, which means all that it sends
+    cancel_notice: CancelNotice | None = None
+    max_wait: float = MAX_WAIT
 
     @cached_property
     def tasks(self) -> Orchestrator:
@@ -65,6 +73,10 @@ class Call:
 
     def space(self, kind: Kind) -> Space:
         return Space(self.workspace.engine, self.identity.user, kind)
+
+    def waiting(self) -> AbstractAsyncContextManager[None]:
+        """Goes around a wait, so that it ends if the client cancels the call."""
+        return self.cancel_notice.interrupting(self.workspace.hub) if self.cancel_notice else nullcontext()
 
     def require_write(self) -> None:
         if self.identity.role == "read":
@@ -87,28 +99,47 @@ class Tool:
     effect: Effect
     # For a tool with several actions: those that a read token may use.
     reading: Callable[[Any], bool] | None = None
+    idempotent: bool = False  # the same call again changes nothing more
+    # Which calls, by their unchecked arguments, edit something stored. See `without_fillers`.
+    updating: Callable[[Arguments], bool] | None = None
+    max_wait: float = MAX_WAIT  # stands for {max_wait} in the description
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
         model: type[BaseModel] = get_type_hints(self.function)["args"]
         return model
 
-    async def run(self, call: Call, given: object) -> Reply:
+    def _meant(self, given: Arguments) -> tuple[Arguments, list[str]]:
+        schema = schema_of(self.arguments)
+        given = meant(given, schema)
+        return without_fillers(given, schema) if self.updating and self.updating(given) else (given, [])
+
+    async def run(self, call: Call, given: Any) -> Reply:
+        call.max_wait, warnings = self.max_wait, list[str]()
+
         def start() -> Any:
+            nonlocal given, warnings
+            if call.over_mcp:
+                given, warnings = self._meant(given)
             arguments = parse(self.arguments, given)
             if self.effect != "reads" and not (self.reading and self.reading(arguments)):
                 call.require_write()
             return self.function(call, arguments)
 
         reply: Reply = await (start() if inspect.iscoroutinefunction(self.function) else on_thread(start))
-        return reply
+        return reply | {"warnings": [*warnings, *reply.get("warnings", ())]} if warnings else reply
 
     def definition(self) -> types.Tool:
-        reads = self.effect == "reads"
-        hints = {"read_only_hint": reads} | ({} if reads else {"destructive_hint": self.effect == "destroys"})
+        hints = {
+            "read_only_hint": self.effect == "reads",
+            "destructive_hint": self.effect == "destroys",
+            "idempotent_hint": self.effect == "reads" or self.idempotent,
+            "open_world_hint": False,  # a call reaches only the workspace's store; it is workers that run handlers
+        }
+        description = " ".join((inspect.getdoc(self.function) or "").split())
         return types.Tool(
             name=self.name,
-            description=" ".join((inspect.getdoc(self.function) or "").split()),
+            description=description.replace("{max_wait}", f"{self.max_wait:g}"),
             input_schema=_published(schema_of(self.arguments)),
             annotations=types.ToolAnnotations.model_validate(hints, by_name=True),
         )
@@ -140,13 +171,22 @@ class Toolset:
     resources: list[Resource] = field(default_factory=list)
     prompts: dict[str, Prompt] = field(default_factory=dict)
 
+    def waiting_at_most(self, seconds: float) -> "Toolset":
+        return replace(self, tools={name: replace(tool, max_wait=seconds) for name, tool in self.tools.items()})
+
     def tool(
-        self, name: str, effect: Effect, reading: Callable[[Any], bool] | None = None
+        self,
+        name: str,
+        effect: Effect,
+        reading: Callable[[Any], bool] | None = None,
+        *,
+        idempotent: bool = False,
+        updating: Callable[[Arguments], bool] | None = None,
     ) -> Callable[[Function], Function]:
         """The function's docstring is the tool's description. It runs on a thread unless it is async."""
 
         def register(function: Function) -> Function:
-            self.tools[name] = Tool(name, function, effect, reading)
+            self.tools[name] = Tool(name, function, effect, reading, idempotent, updating)
             return function
 
         return register

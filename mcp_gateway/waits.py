@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from mcp_gateway.cancellation import Handover
 from mcp_gateway.hub import Hub, News
 from mcp_gateway.threads import look
 from orchestrator import Claim, Orchestrator, TaskloomError
@@ -78,7 +79,7 @@ class Waits:
             if not watch.waiters:
                 self._watches.pop(target).task.cancel()
 
-    async def claim(self, tasks: Orchestrator, request: ClaimRequest, seconds: float) -> list[Claim]:
+    async def claim(self, handover: Handover, request: ClaimRequest, seconds: float) -> list[Claim]:
         """Those who want the same kind of task queue up, and only the first asks Redis."""
         deadline = asyncio.get_running_loop().time() + seconds
         kind = (request.group_id, request.todo_id, request.tools is None or tuple(request.tools))
@@ -91,7 +92,7 @@ class Waits:
         try:
             with self._hub.flag(lambda news: news.offered, asyncio.Event()) as offered:
                 # The timeout never covers the claim itself, which would be made and then not delivered.
-                while not (claims := await look(lambda: tasks.claim(request))):
+                while not (claims := await look(lambda: handover.claim(request))):
                     async with asyncio.timeout_at(deadline):
                         await offered.wait()
                     offered.clear()

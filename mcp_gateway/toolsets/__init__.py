@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from mcp_gateway.toolset import Toolset
 
 NAMES = ["tasks", "simple", "checklist", "focus", "memory"]
+MAX_WAIT = 50.0  # seconds. Most clients give up on a call after a minute.
 
 
-def load(listed: str) -> "list[Toolset]":
-    """The toolsets in a list with commas, or `all`."""
+def load(listed: str, max_wait: float = MAX_WAIT) -> "list[Toolset]":
+    """The toolsets in a list with commas, or `all`. None of their calls waits for longer than `max_wait` seconds."""
     names = [name.strip().lower() for name in listed.split(",")]
     for name in names:
         if name not in (*NAMES, "all"):
             raise InvalidInputError(f'There is no toolset "{name}". {nearest(name, NAMES)}')
-    return [getattr(import_module(f"{__name__}.{name}"), name) for name in NAMES if name in names or "all" in names]
+    chosen = [getattr(import_module(f"{__name__}.{name}"), name) for name in NAMES if name in names or "all" in names]
+    return [toolset.waiting_at_most(max_wait) for toolset in chosen]

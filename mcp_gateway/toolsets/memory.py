@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from mcp_gateway import replies
+from mcp_gateway.arguments import Arguments
 from mcp_gateway.toolset import Call, NoArguments, Reply, SnakeCase, Toolset, required
 from orchestrator import ConflictError, Task, TaskloomError, limits
 from orchestrator.inputs import (
@@ -49,7 +50,8 @@ _MOVES: dict[Status, Move] = {
     "cancelled": "cancelled",
 }
 _OVERVIEW_ROWS = 5
-_PREVIEW = 300
+_PREVIEW = 300  # bytes
+_SEARCH_BYTES = 9_000  # of content, shared between the matches
 
 
 class Common(SnakeCase):
@@ -83,14 +85,16 @@ def _only_reads(args: Common) -> bool:
     return args.operation in ("read", "search", "list")
 
 
-def _memory(found: Memory, most: int = limits.DESCRIPTION) -> Reply:
-    shown = found.model_dump(mode="json", exclude_none=True)
-    if len(found.content) > most:
-        shown["content"] = f"{found.content[:most]}... [cut; read it with operation=read id={found.id} cursor={most}]"
-    return shown
+def _is_update(given: Arguments) -> bool:
+    return str(given.get("operation")).strip().lower() == "update"
 
 
-@memory.tool("memory_tool", "destroys", reading=_only_reads)
+def _memory(found: Memory, most: int = replies.PART_BYTES, start: int = 0) -> Reply:
+    content = replies.portion(found.content, start, f"operation=read id={found.id}", most)
+    return found.model_dump(mode="json", exclude_none=True) | {"content": content}
+
+
+@memory.tool("memory_tool", "destroys", reading=_only_reads, updating=_is_update)
 def memory_tool(call: Call, args: MemoryArguments) -> Reply:
     """Keep and find memories. Operations: create {content, summary, tags}; search {query, limit, tags}, best first;
     list {tags}, newest first; read, update and delete {id}."""
@@ -99,7 +103,7 @@ def memory_tool(call: Call, args: MemoryArguments) -> Reply:
         found = memories.add(required(args.content, "content"), args.summary, args.tags)
     elif args.operation == "search":
         best = memories.search(required(args.query, "query"), args.limit or 10, args.tags)
-        return {"memories": [_memory(one, max(_PREVIEW, replies.PART // len(best))) for one in best]}
+        return {"memories": [_memory(one, max(_PREVIEW, _SEARCH_BYTES // len(best))) for one in best]}
     elif args.operation == "list":
 
         def page(rows: int) -> Reply:
@@ -114,12 +118,8 @@ def memory_tool(call: Call, args: MemoryArguments) -> Reply:
         if args.operation == "delete":
             memories.delete(found.id)
         elif args.cursor:
-            return {"memory": _rest(found, replies.offset(args.cursor))}
-    return {"memory": _rest(found, 0)}
-
-
-def _rest(found: Memory, start: int) -> Reply:
-    return _memory(found) | {"content": replies.portion(found.content, start, f"operation=read id={found.id}")}
+            return {"memory": _memory(found, start=replies.offset(args.cursor))}
+    return {"memory": _memory(found)}
 
 
 def _row(row: Row) -> Reply:
@@ -166,7 +166,7 @@ def _list(call: Call, args: TaskArguments) -> Reply:
     return replies.paged(args.limit or 50, page)
 
 
-@memory.tool("task_tool", "destroys", reading=_only_reads)
+@memory.tool("task_tool", "destroys", reading=_only_reads, updating=_is_update)
 def task_tool(call: Call, args: TaskArguments) -> Reply:
     """Keep the project's tasks. Operations: create {title, ...}; update {id, status, progress_note, ...}; read and
     delete {id}; list {status, priority, tags}; search {query}. A task can't start before its depends_on complete."""

@@ -5,10 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from mcp_gateway import replies
+from mcp_gateway.cancellation import Handover
 from mcp_gateway.threads import look, on_thread
-from mcp_gateway.toolset import Call, NoArguments, Reply, Toolset
+from mcp_gateway.toolset import Call, Reply, Toolset
 from mcp_gateway.waits import Target
-from orchestrator import InvalidInputError, limits, listing, views
+from orchestrator import InvalidInputError, NotFoundError, limits, listing, views
 from orchestrator.inputs import (
     Changes,
     ClaimRequest,
@@ -24,7 +25,8 @@ from orchestrator.inputs import (
     Todo,
     Verdict,
 )
-from orchestrator.models import Added, Progress, Task
+from orchestrator.models import Added, Handler, Progress, Task
+from orchestrator.parsing import nearest
 
 tasks = Toolset(
     "tasks",
@@ -39,9 +41,9 @@ In a new conversation, or after losing context, call resumeWork. Errors say what
 )
 
 _MOST_IDS = 2_000
-_LONGEST_WAIT = 50
+_HANDLERS_IN_PROMPT = 50
 
-# Clients give up after a minute, so a longer wait is shortened rather than refused.
+# A wait past the gateway's limit is shortened rather than refused.
 Wait = Annotated[float, Field(ge=0)]
 
 
@@ -91,17 +93,23 @@ class ResetArguments(OneTask):
 
 
 class ClaimArguments(ClaimRequest):
-    wait_seconds: Wait = Field(0, description="Up to 50")
+    wait_seconds: Wait = 0
 
 
 class WaitArguments(Input):
     group_id: Name | None = None
     todo_ids: Annotated[list[TaskId], Field(max_length=limits.WAITED_TASKS)] | None = None
-    timeout_seconds: Wait = _LONGEST_WAIT
+    timeout_seconds: Wait | None = None
 
 
 class SubtaskArguments(Extension, OneTask):
     claim_token: Name | None = None
+
+
+class HandlerArguments(Paging):
+    limit: int = Field(limits.PAGE, ge=1, le=limits.PAGE)
+    handler: Name | None = Field(None, description="Read one that was cut, in parts")
+    offset: int = Field(0, ge=0)
 
 
 class ResumeArguments(Input):
@@ -128,7 +136,15 @@ def _first_ids(added: Added, main_id: str | None = None) -> Reply:
 
 
 def _status(call: Call, target: Target, limit: int = 50, cursor: str | None = None) -> Reply:
-    return replies.paged(limit, lambda rows: call.tasks.status(target, limit=rows, cursor=cursor).dump())
+    listing.check_cursor(cursor)
+
+    def page(rows: int) -> Reply:
+        status = call.tasks.status(target, limit=rows, cursor=cursor).dump()
+        if "mainTask" in status:  # a long one must not crowd out the rows
+            status["mainTask"] = replies.fit(status["mainTask"], replies.PART_BYTES)[0]
+        return status
+
+    return replies.paged(limit, page)
 
 
 def _list(call: Call, wanted: Filter) -> Reply:
@@ -158,26 +174,26 @@ def get_todo(call: Call, args: GetArguments) -> Reply:
     return replies.part(task[args.field], args.offset)
 
 
-@tasks.tool("updateTodo", "writes")
+@tasks.tool("updateTodo", "destroys", updating=lambda _: True)
 def update_todo(call: Call, args: UpdateArguments) -> Reply:
-    """Edit a task. Omitted fields stay; a list or executionConfig replaces the old one."""
+    """Edit a task. Omitted fields stay; a list or executionConfig replaces the old one. clear empties fields."""
     return _with_warning(call, call.tasks.update(args.id, args).task)
 
 
-@tasks.tool("deleteTodo", "destroys")
+@tasks.tool("deleteTodo", "destroys", idempotent=True)
 def delete_todo(call: Call, args: DeleteArguments) -> Reply:
     """Delete a task for good. force also deletes its subtasks and releases its dependents."""
     return call.tasks.delete(args.id, force=args.force).dump_as("deleted")
 
 
-@tasks.tool("setVerificationMethod", "writes")
+@tasks.tool("setVerificationMethod", "destroys", idempotent=True)
 def set_verification_method(call: Call, args: MethodArguments) -> Reply:
     """Say how a task's work must be checked. Once done, it then awaits a verdict."""
     change = call.tasks.update(args.todo_id, verificationMethod=args.method, verificationNotes=args.notes)
     return {"task": change.task.dump()}
 
 
-@tasks.tool("updateVerificationStatus", "writes")
+@tasks.tool("updateVerificationStatus", "destroys", idempotent=True)
 def update_verification_status(call: Call, args: VerdictArguments) -> Reply:
     """Give the verdict on finished work: verified completes the task, and failed fails it with the notes."""
     return call.tasks.verify(args.todo_id, args.status, args.notes).dump()
@@ -205,7 +221,7 @@ def get_executable_tasks(call: Call, args: GroupPage) -> Reply:
     )
 
 
-@tasks.tool("updateExecutionStatus", "writes")
+@tasks.tool("updateExecutionStatus", "destroys")
 def update_execution_status(call: Call, args: StateArguments) -> Reply:
     """Start, complete, fail or cancel a task. pending retries a failed task or gives back a running one. A claimed
     task needs its claimToken; running with that renews the claim."""
@@ -230,10 +246,12 @@ def reset_task_execution(call: Call, args: ResetArguments) -> Reply:
 @tasks.tool("claimTasks", "writes")
 async def claim_tasks(call: Call, args: ClaimArguments) -> Reply:
     """Take ready tasks that name no handler, so that no other agent gets them. Each comes with a claimToken and its
-    dependencies' results."""
-    claims = await on_thread(call.tasks.claim, args)
-    if not claims and args.wait_seconds:
-        claims = await call.workspace.waits.claim(call.tasks, args, min(args.wait_seconds, _LONGEST_WAIT))
+    dependencies' results. If there is none, it can wait for up to {max_wait} s."""
+    async with Handover(call.tasks, call.cancel_notice) as handover:
+        claims = await on_thread(handover.claim, args)
+        if not claims and (seconds := min(args.wait_seconds, call.max_wait)):
+            async with call.waiting():
+                claims = await call.workspace.waits.claim(handover, args, seconds)
     reply: Reply = {"tasks": [claim.dump() for claim in claims]}
     if not claims and (group_id := args.group_id):
         reply["outcome"] = (await look(lambda: call.tasks.progress(group_id))).outcome
@@ -242,7 +260,8 @@ async def claim_tasks(call: Call, args: ClaimArguments) -> Reply:
 
 @tasks.tool("waitForTasks", "reads")
 async def wait_for_tasks(call: Call, args: WaitArguments) -> Reply:
-    """Wait up to 50 s for a group or some tasks, and get their status. Call again while the outcome is running."""
+    """Wait up to {max_wait} s for a group or some tasks, and get their status. Call again while the outcome is
+    running."""
     if bool(args.group_id) == bool(args.todo_ids):
         raise InvalidInputError("Give either groupId or todoIds.")
     target: Target = args.group_id or tuple(args.todo_ids or ())
@@ -257,7 +276,9 @@ async def wait_for_tasks(call: Call, args: WaitArguments) -> Reply:
             reported = done
             await call.report(done, total, f"{done} of {total} completed")
 
-    await call.workspace.waits.until_settled(call.tasks, target, min(args.timeout_seconds, _LONGEST_WAIT), report)
+    seconds = call.max_wait if args.timeout_seconds is None else min(args.timeout_seconds, call.max_wait)
+    async with call.waiting():
+        await call.workspace.waits.until_settled(call.tasks, target, seconds, report)
     return await look(lambda: _status(call, target))
 
 
@@ -267,13 +288,26 @@ def add_subtasks(call: Call, args: SubtaskArguments) -> Reply:
     return _first_ids(call.tasks.add_subtasks(args.todo_id, args.subtasks, token=args.claim_token))
 
 
+def _handler_row(handler: Handler) -> Reply:
+    if replies.size(row := handler.dump()) <= replies.PART_BYTES:
+        return row
+    brief = handler.model_copy(update={"description": None, "parameters": None})
+    return brief.dump() | {"cut": f"read it with listHandlers handler={handler.name}"}
+
+
 @tasks.tool("listHandlers", "reads")
-def list_handlers(call: Call, args: NoArguments) -> Reply:
+def list_handlers(call: Call, args: HandlerArguments) -> Reply:
     """List what workers can run, with each handler's parameters and live workers."""
-    return {"handlers": [handler.dump() for handler in call.tasks.handlers()]}
+    handlers = call.tasks.handlers()
+    if not args.handler:
+        return replies.sliced("handlers", handlers, args, _handler_row)
+    by_name = {handler.name: handler for handler in handlers}
+    if args.handler not in by_name:
+        raise NotFoundError(f'There is no handler "{args.handler}". {nearest(args.handler, list(by_name))}')
+    return replies.part(by_name[args.handler].dump(), args.offset)
 
 
-@tasks.tool("resumeWork", "reads")
+@tasks.tool("resumeWork", "writes", reading=lambda _: True, idempotent=True)
 def resume_work(call: Call, args: ResumeArguments) -> Reply:
     """Get your claims back, with what changed lately and what is ready, stuck or awaiting a verdict."""
     reply = call.tasks.resume(args.agent).dump()
@@ -301,7 +335,14 @@ def one_group(call: Call, group_id: str) -> Reply:
 @tasks.prompt("plan_goal", goal="What should be achieved")
 def plan_goal(call: Call, goal: str) -> str:
     """Plan a goal as a graph of tasks."""
-    handlers = ", ".join(handler.name for handler in call.tasks.handlers() if handler.live_workers) or "none at present"
+    if replies.size(goal) > replies.PART_BYTES:
+        raise InvalidInputError(
+            f"The goal is over {replies.PART_BYTES:,} bytes. Put its details in a file, and name that."
+        )
+    names = [handler.name for handler in call.tasks.handlers() if handler.live_workers]
+    handlers = ", ".join(names[:_HANDLERS_IN_PROMPT]) or "none at present"
+    if len(names) > _HANDLERS_IN_PROMPT:
+        handlers += f" and {len(names) - _HANDLERS_IN_PROMPT:,} more"
     return f"""Plan this goal with one createTaskGroup call.
 
 Goal: {goal}

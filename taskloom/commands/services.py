@@ -1,6 +1,7 @@
 """The commands that keep running, and the embedded server's."""
 
 import logging
+import math
 import signal
 import socket
 import sys
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mcp_gateway.toolsets import MAX_WAIT, load
 from orchestrator import InvalidInputError, Orchestrator, TaskloomError, embedded
 from orchestrator.connection import redact
 from orchestrator.settings import Settings
@@ -22,6 +24,23 @@ if TYPE_CHECKING:
 
 toolsets_flag = click.option(
     "--toolsets", default="tasks", show_default=True, metavar="NAMES", help="Names with commas between, or all."
+)
+
+
+def _a_number(_context: click.Context, _flag: click.Parameter, seconds: float) -> float:
+    if math.isnan(seconds):  # which every range lets through
+        raise click.BadParameter("Give a number of seconds.")
+    return seconds
+
+
+max_wait_flag = click.option(
+    "--max-wait",
+    type=click.FloatRange(0, 600),
+    default=MAX_WAIT,
+    show_default=True,
+    callback=_a_number,
+    metavar="SECONDS",
+    help="The longest that a tool call waits. Set it below the client's timeout.",
 )
 
 
@@ -82,20 +101,20 @@ def worker(settings: Settings, concurrency: int, processes: int, check: bool, ve
 
 @click.command()
 @toolsets_flag
+@max_wait_flag
 @options.workers_flag(0)
 @options.worker_flags
 @options.log_flags
 @options.with_settings
-def mcp(settings: Settings, toolsets: str, workers: int, concurrency: int, verbose: bool) -> None:
+def mcp(settings: Settings, toolsets: str, max_wait: float, workers: int, concurrency: int, verbose: bool) -> None:
     """Serve MCP over stdio. This is the command for an MCP client's configuration."""
     import os
 
     from mcp_gateway import stdio
-    from mcp_gateway.toolsets import load
     from workers.ancestry import is_inside_task
 
     options.start_logging(settings, verbose)
-    chosen = load(toolsets)
+    chosen = load(toolsets, max_wait)
     with ExitStack() as stack:
         try:
             pool = stack.enter_context(local_workers(settings, workers, concurrency))

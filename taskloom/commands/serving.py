@@ -14,7 +14,7 @@ from orchestrator.parsing import parse
 from orchestrator.settings import Settings
 from taskloom import terminal
 from taskloom.commands import options
-from taskloom.commands.services import local_workers, run_loop, toolsets_flag
+from taskloom.commands.services import local_workers, max_wait_flag, run_loop, toolsets_flag
 
 log = logging.getLogger("taskloom.gateway")
 
@@ -48,6 +48,7 @@ def _link(tasks: Orchestrator, identity: Identity, url: str) -> str:
 )
 @click.option("--no-auth", is_flag=True, help="Let every program on this machine in. Only on loopback.")
 @toolsets_flag
+@max_wait_flag
 @options.workers_flag(0)
 @options.worker_flags
 @options.log_flags
@@ -58,6 +59,7 @@ def serve(
     port: int,
     no_auth: bool,
     toolsets: str,
+    max_wait: float,
     workers: int,
     concurrency: int,
     verbose: bool,
@@ -72,7 +74,8 @@ def serve(
             "--no-auth is only for loopback, with no other host names. Use `taskloom token create`."
         )
     options.start_logging(settings, verbose)
-    chosen, owner = load(toolsets), Identity(user=settings.user, workspace=settings.workspace, role="admin")
+    chosen = load(toolsets, max_wait)
+    owner = Identity(user=settings.user, workspace=settings.workspace, role="admin")
     with Orchestrator.from_settings(settings) as tasks, _listen(host, port) as listener:
         name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         url = f"http://{name}:{listener.getsockname()[1]}"

@@ -15,11 +15,24 @@ INTRODUCTION = """# Tools
 required. [Concepts](concepts.md#plans) explains a plan's fields.
 
 A reply is one JSON object, the same in the text and in `structuredContent`. A failure sets `isError`, and its `error`
-says what was wrong and what to do. A list has short rows, and `nextCursor` if there are more.
+says what was wrong and what to do. A list has short rows, and `nextCursor` if there are more. A reply, resource or
+prompt stops at 36 KB, and a value that was cut says how to read the rest. An unknown tool is the protocol error -32602.
+
+A call waits for at most 50 seconds. If your client gives up sooner, set `--max-wait SECONDS` on `mcp` or `serve` below
+its timeout. A `claimTasks` that is cancelled, or loses its connection, before it is answered leaves no task claimed.
+
+Each tool says whether it is read-only, destructive (it can overwrite or remove something) and idempotent. None is
+open-world, since a call reaches only the store.
 
 Untidy arguments are understood. Null, or an empty string for an optional argument, means absent. `7` means `t7`. An
 array or object may come as JSON text. Choices match in any letter case. An unknown argument is refused, with the
-nearest valid name.
+nearest valid name, unless it is one that Gemini CLI, Cline, Cursor or n8n adds by itself, such as `wait_for_previous`.
+The text `null`, `none`, `nil` or `undefined` also means absent in an optional argument, but not in free text such as a
+title or a query, nor inside params or a result.
+
+Some models fill in every optional argument. So in an update, an empty list, or an `executionConfig` with only empty and
+default values, clears its field only when it is the call's one change. Otherwise the field stays, and the reply has
+`warnings`. `updateTodo`'s `clear` always clears.
 
 | in a reply | has |
 | --- | --- |

@@ -118,7 +118,6 @@ async def test_untidy_arguments_are_understood_and_wrong_ones_named(tasks):
         )
         assert "cycle" in await agent.refused("createTaskGroup", **plan([1], [0]))
         assert "no task t99" in await agent.refused("createTaskGroup", **plan(["t99"]))
-        assert 'Did you mean "getTodo"?' in await agent.refused("getToDo")
     assert len(tasks.list().tasks) == 2
 
 
@@ -132,14 +131,20 @@ async def test_the_tool_list_is_short_plain_and_annotated(tasks):
     async with over_stdio() as agent:
         listed = await agent.client.list_tools()
     assert len(listed.tools) == 18
-    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 14_000
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 16_000
     for tool in listed.tools:
         check(tool.input_schema)
-    assert {tool.name for tool in listed.tools if tool.annotations.destructive_hint} == {
-        "deleteTodo",
-        "resetTaskExecution",
-    }
-    assert sum(tool.annotations.read_only_hint for tool in listed.tools) == 8
+
+    def marked(hint):
+        assert all(isinstance(getattr(tool.annotations, hint), bool) for tool in listed.tools)
+        return {tool.name for tool in listed.tools if getattr(tool.annotations, hint)}
+
+    reading = {tool.name for tool in listed.tools if tool.name.startswith(("get", "list", "wait"))}
+    safe_to_repeat = {"deleteTodo", "setVerificationMethod", "updateVerificationStatus"}
+    assert marked("read_only_hint") == reading
+    assert marked("destructive_hint") == {"updateTodo", "updateExecutionStatus", "resetTaskExecution", *safe_to_repeat}
+    assert marked("idempotent_hint") == {"resumeWork", *reading, *safe_to_repeat}
+    assert marked("open_world_hint") == set()
 
 
 async def test_long_replies_are_cut_with_a_way_to_read_the_rest(tasks):

@@ -20,7 +20,7 @@ class Agent:
         result = await self.client.call_tool(tool, arguments, **options)
         assert bool(result.is_error) == failed, result.content[0].text
         assert json.loads(result.content[0].text) == result.structured_content
-        assert len(result.content[0].text.encode()) <= 60_000
+        assert len(result.content[0].text.encode()) <= 36_000
         return result.structured_content
 
     async def call(self, tool, /, progress_callback=None, **arguments):
@@ -30,7 +30,9 @@ class Agent:
         return (await self._call(tool, arguments, True))["error"]
 
     async def read(self, uri):
-        return (await self.client.read_resource(uri)).contents[0].text
+        text = (await self.client.read_resource(uri)).contents[0].text
+        assert len(text.encode()) <= 36_000
+        return text
 
     def __getattr__(self, tool):
         return lambda **arguments: self.call(tool, **arguments)

@@ -1,0 +1,100 @@
+"""Takes out of an MCP call what its model or client put there without meaning it."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from orchestrator import limits
+from orchestrator.parsing import Schema, published_name, tidy
+
+Arguments = dict[str, Any]
+
+_ADDED_BY_CLIENTS = {
+    "wait_for_previous",  # Gemini CLI
+    "task_progress",  # Cline
+    "random_string",  # Cursor, for a tool with no arguments
+    "toolCallId",  # n8n, as are the next two
+    "sessionId",
+    "chatInput",
+}
+_NOTHING = re.compile("null|none|nil|undefined", re.IGNORECASE)
+_NOTHING_IN_JSON = re.compile(rb'"(?:null|none|nil|undefined)\\*"', re.IGNORECASE)
+# Any other text may honestly be one of those words.
+_NEVER_THE_WORD = {
+    *("cursor", "groupId", "claimToken", "agent", "field", "handler", "verificationMethod"),
+    *("id", "todoId", "parentTodoId", "parentTrajectoryStepId", "dueDate", "due_date", "notBefore"),
+}
+_NOT_CHANGES = {"id", "operation", "query", "limit", "cursor", "force"}
+
+
+def _is_added_by_client(name: str, given: Arguments, fields: Schema) -> bool:
+    # n8n also adds these two, which from any other client would be the model's mistakes.
+    if name == "action":
+        return bool(given[name] == "sendMessage")
+    return name not in fields and (name in _ADDED_BY_CLIENTS or (name == "tool" and "toolCallId" in given))
+
+
+def _spells_nothing(name: str, value: object, field: Schema) -> bool:
+    if not (isinstance(value, str) and _NOTHING.fullmatch(value)) or (name, value) == ("parentTodoId", "none"):
+        return False
+    return name in _NEVER_THE_WORD or "enum" in field or field.get("type") != "string"
+
+
+def _without_spelt_nulls(value: Any, schema: Schema) -> Any:
+    if isinstance(value, str) and ("properties" in schema or "items" in schema):
+        with suppress(ValueError):
+            value = from_json(value)
+    if isinstance(value, list) and "items" in schema:
+        return [_without_spelt_nulls(item, schema["items"]) for item in value]
+    if not (isinstance(value, dict) and "properties" in schema):
+        return value
+    fields, kept = schema["properties"], {}
+    for name, item in value.items():
+        if (known := published_name(name, fields)) not in fields:
+            kept[name] = item
+        elif known in schema.get("required", ()) or not _spells_nothing(known, item, fields[known]):
+            kept[name] = _without_spelt_nulls(item, fields[known])
+    return kept
+
+
+def meant(given: Arguments, schema: Schema) -> Arguments:
+    """Without the arguments that clients add, or optional ones that are "null" written as text."""
+    given = {name: value for name, value in given.items() if not _is_added_by_client(name, given, schema["properties"])}
+    # A large plan is walked only if it has such a word somewhere.
+    return _without_spelt_nulls(given, schema) if _NOTHING_IN_JSON.search(to_json(given)) else given
+
+
+def _is_unset(name: str, value: object, fields: Schema) -> bool:
+    if (known := published_name(name, fields)) not in fields:
+        return False
+    default = limits.DEFAULT_ATTEMPTS if known == "maxAttempts" else fields[known].get("default")
+    return value == default or (not value and not isinstance(value, bool))
+
+
+def _is_filler(value: object, field: Schema) -> bool:
+    if isinstance(value, dict) and "properties" in field:
+        return all(_is_unset(name, item, field["properties"]) for name, item in value.items())
+    return value == [] and field.get("type") == "array"
+
+
+def left_unchanged(name: str) -> str:
+    return f"{name} was empty and came with other changes, so it was left as it was. To empty it, change nothing else."
+
+
+def without_fillers(given: Arguments, schema: Schema) -> tuple[Arguments, list[str]]:
+    """An update, and a warning for each empty list or object that was taken out of it.
+
+    Some models fill in every optional argument, so an empty one clears its field only if it is the one change.
+    """
+    given, fields = tidy(given, schema), schema["properties"]
+    if "clear" in fields and given.get("clear") == []:
+        del given["clear"]
+    changes = {name: published_name(name, fields) for name in given if name not in _NOT_CHANGES}
+    if len(changes) == 1:
+        return given, []
+    fillers = [name for name, known in changes.items() if _is_filler(given[name], fields.get(known, {}))]
+    cleared = given["clear"] if isinstance(given.get("clear"), list) else []
+    warnings = [left_unchanged(name) for name in fillers if changes[name] not in cleared]
+    return {name: value for name, value in given.items() if name not in fillers}, warnings

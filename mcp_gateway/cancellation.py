@@ -1,0 +1,96 @@
+"""Keeps a call that its client has given up on from leasing a task that nobody will hear of."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from mcp_gateway.hub import Hub, News
+from mcp_gateway.threads import in_background, on_thread
+from mcp_gateway.tokens import digest
+from orchestrator import Claim, ConflictError, Orchestrator, TaskloomError
+from orchestrator.engine import Engine
+from orchestrator.inputs import ClaimRequest
+
+_KEPT_SECONDS = 900  # longer than any wait
+
+
+class CallCancelledError(ConflictError):
+    def __init__(self) -> None:
+        super().__init__("The call was cancelled.")
+
+
+class CancelNotice:
+    """Word that one request is cancelled, from a handshake client over HTTP.
+
+    It comes in a request of its own, perhaps to another gateway and perhaps first, so it goes through Redis.
+    For every other kind of client, and when a connection drops, the SDK cancels the call itself.
+    """
+
+    def __init__(self, engine: Engine, session: str, user: str, request_id: object) -> None:
+        self._engine = engine
+        self._topic = "request:cancelled:" + digest(repr((session, user, str(request_id))))[:32]
+        self._key = engine.prefix + self._topic
+
+    def post(self) -> None:
+        self._engine.persist(lambda: self._engine.redis.set(self._key, 1, ex=_KEPT_SECONDS))
+        self._engine.announce(self._topic)
+
+    def check(self) -> None:
+        if self._engine.persist(self._engine.redis.exists, self._key):
+            raise CallCancelledError
+
+    @asynccontextmanager
+    async def interrupting(self, hub: Hub) -> AsyncIterator[None]:
+        def hear(news: News) -> None:
+            if self._topic in news.groups and not wait.expired():
+                wait.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as wait:
+                with hub.listening(hear):
+                    await on_thread(self.check)
+                    yield
+        except TimeoutError:
+            raise CallCancelledError from None
+
+
+class Handover:
+    """Claims on their way to a caller. They are given back unless the `async with` block ends normally."""
+
+    def __init__(self, tasks: Orchestrator, notice: CancelNotice | None) -> None:
+        self._tasks, self._notice = tasks, notice
+        self._claims: list[Claim] = []
+        self._abandoned = False
+        self._claiming = threading.Lock()
+
+    def claim(self, request: ClaimRequest) -> list[Claim]:
+        """Runs on a thread, which carries on when the call is cancelled."""
+        with self._claiming:
+            self._claims = [] if self._abandoned else self._tasks.claim(request)
+            if self._claims and self._notice:
+                self._notice.check()
+            return self._claims
+
+    def _give_back(self) -> None:
+        with self._claiming:
+            for claim in self._claims:
+                with suppress(TaskloomError):  # it has been revoked, or else it will lapse
+                    self._tasks.set_state(claim.id, "pending", token=claim.claim_token)
+
+    def _abandon(self) -> None:
+        self._abandoned = True
+        if self._claiming.locked() or self._claims:
+            in_background(self._give_back)
+
+    async def __aenter__(self) -> "Handover":
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind:
+            return self._abandon()
+        try:
+            await asyncio.sleep(0)  # a cancellation that came together with the claims is raised only at a pause
+        except asyncio.CancelledError:
+            self._abandon()
+            raise
