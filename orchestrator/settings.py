@@ -1,21 +1,25 @@
 """Settings. A flag wins over the environment, which wins over taskloom.toml."""
 
 import getpass
+import json
 import os
+import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from orchestrator import project
 from orchestrator.checkout import Checkout
 from orchestrator.errors import InvalidInputError
 from orchestrator.inputs import HANDLER_PATTERN, Attempts, Name, Seconds
 from orchestrator.parsing import explain, schema_of
 
-FILE_NAME = "taskloom.toml"
 CONFIG_VARIABLE = "TASKLOOM_CONFIG"
+# These may hold passwords, so each can also come from the file that its variable with "_FILE" added names.
+SECRET_SETTINGS = ("redis_url", "commands", "mcp_servers")
 _LONGEST_FILE = 1_000_000
 
 HandlerName = Annotated[str, Field(pattern=HANDLER_PATTERN)]
@@ -78,7 +82,7 @@ class Settings(BaseSettings):
 
     redis_url: str | None = Field(None, repr=False)
     data_dir: Path | None = None
-    workspace: Workspace = "default"
+    workspace: Workspace = project.DEFAULT_WORKSPACE
     user: Name = Field(default_factory=_login_name)
     log_format: Literal["text", "json"] = "text"
     allowed_hosts: list[str] = []
@@ -87,10 +91,20 @@ class Settings(BaseSettings):
     mcp_servers: dict[HandlerName, McpServer] = Field({}, repr=False)
     limits: dict[HandlerName, Limit] = {}
 
+    # These follow from where the process is, so neither the file nor the environment can set them.
+    _checkout: Checkout | None = PrivateAttr(None)
+    _directory: Path | None = PrivateAttr(None)
+    _handlers_directory: Path | None = PrivateAttr(None)
+
+    @property
+    def directory(self) -> Path:
+        """The project's: that of its taskloom.toml, else the top of its working tree, else the working directory."""
+        return self._directory or Path.cwd()
+
     @property
     def checkout(self) -> Checkout | None:
         """Where this process submits work from and runs it, if it is in a repository and on the embedded server."""
-        return None
+        return self._checkout
 
     @property
     def has_handlers(self) -> bool:
@@ -105,37 +119,88 @@ class Settings(BaseSettings):
         return platformdirs.user_data_path("taskloom", appauthor=False)
 
     @classmethod
-    def load(cls, config: Path | None = None, **flags: Any) -> "Settings":
-        """Read the file (`config`, else the variable, else the working directory's), the environment and flags."""
+    def load(cls, config: Path | None = None, *, as_named: bool = False, **flags: Any) -> "Settings":
+        """Read the file (`config`, else the variable's, else the nearest upward), the environment and flags.
+
+        A named file in another checkout of the working directory's repository stands for the same file in this
+        checkout, unless `as_named`.
+        """
         named = config or os.environ.get(CONFIG_VARIABLE)
-        path = Path(named or FILE_NAME)
-        values = _read(path) if named or path.exists() else {}
+        return cls.of(project.named(Path(named), as_named, _workspace_in) if named else project.nearest(), **flags)
+
+    @classmethod
+    def of(cls, place: project.Project, **flags: Any) -> "Settings":
+        values, given = read_file(place.file) if place.file else {}, given_values(flags)
         try:
-            given = EnvSettingsSource(cls)() | {name: value for name, value in flags.items() if value}
             settings = cls(**values | given)
         except ValidationError as error:
             raise InvalidInputError(
-                f"Bad settings{f' in {path}' * bool(values)}: {explain(error, schema_of(cls))}"
+                f"Bad settings{f' in {place.file}' * bool(values)}: {explain(error, schema_of(cls))}"
             ) from None
-        except SettingsError as error:
-            raise InvalidInputError(
-                f"Bad settings in the environment, where a list or table is JSON: {error}"
-            ) from None
-        settings._anchor(path.resolve().parent, given)
+        settings._anchor(place, given)
+        settings._directory = place.directory
+        settings._handlers_directory = place.handlers_directory(are_from_file="handlers" not in given)
+        if place.tree and not settings.redis_url and sys.platform != "win32":
+            settings._checkout = place.checkout(settings.data_directory)
+            if "workspace" not in values | given:
+                settings.workspace = place.own_workspace(settings.data_directory)
         return settings
 
-    def _anchor(self, directory: Path, given: dict[str, Any]) -> None:
+    def _anchor(self, place: project.Project, given: dict[str, Any]) -> None:
         """Make paths absolute: those in the file from its directory, and the others from here."""
 
         def absolute(name: str, path: str | Path) -> Path:
-            return (Path.cwd() if name in given else directory) / Path(path).expanduser()
+            return (place.started_in if name in given else place.anchor) / Path(path).expanduser()
+
+        def in_checkout(name: str, path: str) -> str:
+            return str(place.in_own_checkout(absolute(name, path)))
 
         self.data_dir = absolute("data_dir", self.data_dir) if self.data_dir else None
-        self.handlers = [str(absolute("handlers", item)) if item.endswith(".py") else item for item in self.handlers]
+        self.handlers = [in_checkout("handlers", item) if item.endswith(".py") else item for item in self.handlers]
         for command in self.commands.values():
-            command.cwd = str(absolute("commands", command.cwd))
+            command.cwd = in_checkout("commands", command.cwd)
         for server in self.mcp_servers.values():
-            server.cwd = str(absolute("mcp_servers", server.cwd))
+            server.cwd = in_checkout("mcp_servers", server.cwd)
+
+    def enter_project(self) -> None:
+        """Before loading function handlers, leave a working directory that would give them the wrong files."""
+        try:
+            if self._handlers_directory:
+                os.chdir(self._handlers_directory)
+        except OSError as error:
+            raise InvalidInputError(f"Can't run handlers in {self._handlers_directory}: {error.strerror}.") from None
+
+    def pack(self) -> str:
+        """Everything, for `unpack` in a child process."""
+        checkout = self._checkout and self._checkout.model_dump()
+        return json.dumps([self.model_dump(), checkout, self._directory, self._handlers_directory], default=str)
+
+    @classmethod
+    def unpack(cls, packed: str) -> "Settings":
+        values, checkout, *directories = json.loads(packed)
+        settings = cls.model_validate(values)
+        settings._checkout = checkout and Checkout(**checkout)
+        settings._directory, settings._handlers_directory = (path and Path(path) for path in directories)
+        return settings
+
+
+def variable_of(setting: str) -> str:
+    return f"TASKLOOM_{setting.upper()}"
+
+
+def given_values(flags: dict[str, Any]) -> dict[str, Any]:
+    """The settings that the environment and the flags give."""
+    try:
+        given = EnvSettingsSource(Settings)() | {name: value for name, value in flags.items() if value}
+        for name in SECRET_SETTINGS:
+            if name not in given and (file := os.environ.get(f"{variable_of(name)}_FILE")):
+                text = read_text(Path(file), _LONGEST_FILE).strip()
+                if not text:
+                    raise InvalidInputError(f"{file}, which {variable_of(name)}_FILE names, is empty.")
+                given[name] = text if name == "redis_url" else json.loads(text)
+    except (SettingsError, json.JSONDecodeError) as error:
+        raise InvalidInputError(f"Bad settings in the environment, where a list or table is JSON: {error}") from None
+    return given
 
 
 def read_text(path: Path, most: int) -> str:
@@ -153,8 +218,12 @@ def read_text(path: Path, most: int) -> str:
     return text
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_file(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path, _LONGEST_FILE))
     except tomllib.TOMLDecodeError as error:
         raise InvalidInputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _workspace_in(file: Path) -> object:
+    return read_file(file).get("workspace")

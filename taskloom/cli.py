@@ -2,7 +2,7 @@
 
 import click
 
-from taskloom.commands import changing, init, looking, options, run, services, serving, upkeep
+from taskloom.commands import changing, init, looking, options, run, services, serving, upkeep, workspaces
 
 _COMPLETION = """\b
 For shell completion, add one of these to your shell's startup file:
@@ -21,7 +21,7 @@ def main() -> None:
 for command in (
     *(init.init, run.run, services.worker, services.mcp, services.server, serving.serve, serving.token),
     *(looking.status, looking.list_tasks, looking.show, looking.graph, looking.context),
-    *(upkeep.import_data, upkeep.export, upkeep.prune, upkeep.doctor),
+    *(upkeep.import_data, upkeep.export, upkeep.prune, upkeep.doctor, workspaces.list_workspaces),
     *(changing.submit, changing.add, changing.done, changing.retry, changing.cancel, changing.verify, changing.delete),
 ):
     main.add_command(command)

@@ -61,10 +61,11 @@ def main() -> None:
     os.set_inheritable(int(sys.argv[1]), False)
     link = Link(int(sys.argv[1]))
     reaper.watch(os.getpid())
-    _, values, log_level, *identity = link.receive()
-    settings = Settings.model_validate(values)
+    _, packed, log_level, *identity = link.receive()
+    settings = Settings.unpack(packed)
     logs.configure(settings.log_format, log_level)
     try:
+        settings.enter_project()
         uvloop.run(_serve(link, settings, *identity))
         link.send("drained")
     except TaskloomError as error:

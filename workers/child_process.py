@@ -47,7 +47,7 @@ class ChildProcess:
         self._outbox: SimpleQueue[tuple[object, ...]] = SimpleQueue()
         threading.Thread(target=self._post, name="outbox", daemon=True).start()
         level = logging.getLogger("taskloom").getEffectiveLevel()
-        self.send("start", settings.model_dump(), level, session.worker, session.id, *options)
+        self.send("start", settings.pack(), level, session.worker, session.id, *options)
 
     def send(self, *message: object) -> None:
         """Never blocks, even if the child has stopped reading."""

@@ -1,17 +1,14 @@
 """`taskloom init`: a settings file, and the configuration for MCP clients."""
 
-import json
-import re
-import shlex
-import sys
+import os
 from pathlib import Path
+from typing import Any
 
 import click
 
-from orchestrator import InvalidInputError
-from orchestrator.parsing import parse
-from orchestrator.settings import FILE_NAME, Settings
-from taskloom import terminal
+from orchestrator import InvalidInputError, project
+from orchestrator.settings import CONFIG_VARIABLE, Settings, given_values
+from taskloom import client_configuration, naming, terminal
 from taskloom.commands import options
 
 _TEMPLATE = """\
@@ -42,21 +39,22 @@ workspace = "WORKSPACE"
 """
 
 
-def _clients(path: Path) -> dict[str, str]:
-    """Clients start servers from any directory and with a bare PATH, so every path is absolute."""
-    args = ["-P", "-m", "taskloom", "mcp", "--workers", "1", "--config", str(path)]
-    entry = {"command": sys.executable, "args": args}
-    return {
-        "Claude Code": "claude mcp add taskloom -- " + shlex.join([sys.executable, *args]),
-        "Claude Desktop, Cursor, Windsurf, Gemini CLI": json.dumps({"mcpServers": {"taskloom": entry}}),
-        "VS Code (.vscode/mcp.json)": json.dumps({"servers": {"taskloom": {"type": "stdio", **entry}}}),
-        "Codex (~/.codex/config.toml)": "\n".join(
-            [
-                "[mcp_servers.taskloom]",
-                *(f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in entry.items()),
-            ]
-        ),
-    }
+def _create(file: Path, flags: dict[str, Any]) -> Path:
+    """Returns the file that the directory then uses, which may be one above it."""
+    before = project.nearest(file.parent)
+    settings = Settings.of(before, **flags)
+    is_given = "workspace" in given_values(flags)
+    choice = naming.Choice(settings.workspace) if is_given else naming.choose(file, before, settings)
+    if choice.remark:
+        terminal.warn(choice.remark)
+    if not choice.workspace:
+        assert before.file
+        return before.file
+    try:
+        file.write_text(_TEMPLATE.replace("WORKSPACE", choice.workspace), "utf-8")
+    except OSError as error:
+        raise InvalidInputError(f"Can't write {file}: {error.strerror}.") from None
+    return file
 
 
 @click.command()
@@ -65,18 +63,20 @@ def _clients(path: Path) -> dict[str, str]:
 @options.reporting_errors
 def init(as_json: bool) -> None:
     """Write taskloom.toml, unless there is one, and print the configuration for common MCP clients."""
-    flags = options.given_flags(click.get_current_context())
-    path = Path(flags.get("config", FILE_NAME)).resolve()
-    if created := not path.exists():
-        named = re.sub(r"[^A-Za-z0-9_-]+", "-", path.parent.name).strip("-_")[:64] or "default"
-        workspace = parse(Settings, {"workspace": flags.get("workspace", named)}).workspace
-        try:
-            path.write_text(_TEMPLATE.replace("WORKSPACE", workspace), "utf-8")
-        except OSError as error:
-            raise InvalidInputError(f"Can't write {path}: {error.strerror}.") from None
+    flags = dict(options.given_flags(click.get_current_context()))
+    named = Path(flags.pop("config", None) or os.environ.get(CONFIG_VARIABLE) or project.FILE_NAME)
+    wanted = named.parent.resolve() / named.name
+    existed = os.access(wanted, os.F_OK)
+    file = wanted if existed else _create(wanted, flags)
+    created = not existed and file == wanted
+    settings = Settings.load(file, as_named=True, **flags)
+    clients = client_configuration.for_clients(file, client_configuration.environment(settings, file, flags))
     if as_json:
-        return terminal.print_json({"file": str(path), "created": created, "clients": _clients(path)})
-    terminal.say(f"Wrote {path}." if created else f"{path} exists, and was left as it is.")
-    for client, configuration in _clients(path).items():
+        return terminal.print_json(
+            {"file": str(file), "created": created, "workspace": settings.workspace, "clients": clients}
+        )
+    terminal.say(f"Wrote {file}." if created else f"{file} exists, and was left as it is.")
+    terminal.say(f"Workspace: {settings.workspace}")
+    for client, configuration in clients.items():
         click.echo(f"\n{click.style(client, bold=True)}\n{configuration}")
     return None

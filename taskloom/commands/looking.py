@@ -43,18 +43,23 @@ def _print_overview(overview: Overview) -> None:
 @options.with_tasks
 def status(tasks: Orchestrator, group: str | None, watch: bool, limit: int, cursor: str | None, as_json: bool) -> None:
     """Show how a group stands and why it is not moving, or list the groups."""
+    workspace = tasks.engine.workspace
     if watch:
         if not (group := group or next((one.main_task.group_id for one in tasks.overview(limit=1).groups), None)):
             raise InvalidInputError("There is no group to watch.")
         Watcher(tasks, group, Feed(tasks.engine), sys.stderr if as_json else sys.stdout, {}).follow(through_waits=True)
     if not group:
         overview = tasks.overview(limit=limit, cursor=cursor)
-        return terminal.print_json(overview.dump()) if as_json else _print_overview(overview)
+        if as_json:
+            return terminal.print_json(overview.dump() | {"workspace": workspace})
+        terminal.say(f"Workspace: {workspace}")
+        return _print_overview(overview)
     found = tasks.status(group, limit=limit, cursor=cursor)
     if as_json:
-        terminal.print_json(found.dump())
+        terminal.print_json(found.dump() | {"workspace": workspace})
     else:
         if not watch:
+            terminal.say(f"Workspace: {workspace}")
             _print_rows(found.tasks, found.next_cursor)
         terminal.print_outcome(found)
     raise SystemExit(watch and found.outcome != "completed")
@@ -115,9 +120,11 @@ def _print_task(task: Task) -> None:
         "result": task.result,
     }.items():
         _print_block(name, value)
-    for attempt in task.history or ():
+    for attempt, details in zip(task.history or (), shown.get("history", ()), strict=True):
         took = (attempt.ended_at - attempt.started_at).total_seconds()
         summary = f"{attempt.outcome} after {took:g} s, by {attempt.by}, at {attempt.ended_at.astimezone():%F %T}"
+        if directory := details.get("directory"):
+            summary += f", in {directory}"
         _print_block(f"attempt {attempt.attempt}", f"{summary}\n{attempt.traceback or attempt.error or ''}")
     for note in task.notes or ():
         _print_block("note", f"{note.by}, {note.at.astimezone():%F %T}: {note.text}")

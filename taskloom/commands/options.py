@@ -10,9 +10,10 @@ from typing import Any
 import click
 import redis
 
-from orchestrator import InvalidInputError, Orchestrator, TaskloomError, UnavailableError, logs
+from orchestrator import InvalidInputError, Orchestrator, TaskloomError, UnavailableError, logs, workspaces
 from orchestrator.connection import Server
 from orchestrator.settings import Settings
+from taskloom import terminal
 
 Command = Callable[..., Any]
 
@@ -39,9 +40,11 @@ def _all(*decorators: Callable[[Command], Command]) -> Callable[[Command], Comma
 
 settings_flags = _all(
     setting(
-        "--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings file.  [default: taskloom.toml]"
+        "--config",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Settings file.  [default: the nearest taskloom.toml]",
     ),
-    setting("--workspace", metavar="NAME", help="The project.  [default: default]"),
+    setting("--workspace", metavar="NAME", help="The project.  [default: the repository's own, else default]"),
     setting("--redis-url", metavar="URL", help="An external Redis.  [default: the embedded server]"),
 )
 worker_flags = _all(
@@ -75,7 +78,8 @@ def given_flags(context: click.Context) -> dict[str, Any]:
 
 
 def load_settings(context: click.Context) -> Settings:
-    return Settings.load(**given_flags(context))
+    # A worker submits nothing, so where it was started says nothing about which checkout it is for.
+    return Settings.load(as_named=context.command.name == "worker", **given_flags(context))
 
 
 def start_logging(settings: Settings, verbose: bool) -> None:
@@ -119,6 +123,8 @@ def with_tasks(function: Command) -> Command:
     @wraps(function)
     def command(settings: Settings, **arguments: Any) -> None:
         with Orchestrator.from_settings(settings) as tasks:
+            if notice := workspaces.upgrade_notice(tasks.engine):
+                terminal.warn(notice)
             function(tasks, **arguments)
 
     return command

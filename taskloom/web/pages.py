@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, get_args
 
 from mcp_gateway.toolset import Call
-from orchestrator import InvalidInputError, NotFoundError
+from orchestrator import InvalidInputError, NotFoundError, workspaces
 from orchestrator.inputs import State
 from orchestrator.models import Row
 from orchestrator.outlines import Outline
@@ -38,6 +38,7 @@ def overview(call: Call, query: Query) -> Data:
         "verifying": tasks.cards({"state": "verifying", "limit": _NEEDS}).dump(),
         "handlers": [handler.model_dump(exclude={"parameters"}) for handler in tasks.handlers()],
         "workers": [worker.dump() for worker in tasks.workers()],
+        "notice": workspaces.upgrade_notice(tasks.engine),
     }
 
 

@@ -31,12 +31,12 @@ def visit(browser, served, tasks):
     """Opens a view, signed in. No page may raise an error, break the content policy or call another host."""
     trouble = []
 
-    def visit(view, role="write", user="ada", **options):
+    def visit(view, role="write", user="ada", workspace="default", **options):
         page = browser.new_page(**options)
         page.on("pageerror", trouble.append)
         page.on("console", lambda message: "Policy" in message.text and trouble.append(message.text))
         page.on("request", lambda request: request.url.startswith(served.url) or trouble.append(request.url))
-        code = Tokens(tasks.engine).invite(Identity(user=user, workspace="default", role=role))
+        code = Tokens(tasks.engine).invite(Identity(user=user, workspace=workspace, role=role))
         page.goto(f"{served.url}/signin?code={code}#/{view}")
         expect(page.locator(".live")).to_have_text("Live")
         return page

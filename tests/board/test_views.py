@@ -202,3 +202,10 @@ def test_memories_are_searched_and_only_ones_own_lists_are_shown(tasks, visit):
     page.get_by_role("checkbox", name="Buy milk").click()
     Space(tasks.engine, "ada", "focus").revise(lambda stack: stack.add("Deep work"))
     expect(page.locator("main li")).to_have_text(["✓Buy milk", "Deep work"])
+
+
+def test_the_overview_names_its_workspace_and_points_to_work_left_in_default(tasks, visit):
+    tasks.add("From before the upgrade")
+    page = visit("overview", workspace="shop-git-0123abcd", viewport={"width": 400, "height": 800})
+    expect(page.get_by_role("heading", name="Groups in shop-git-0123abcd")).to_be_visible()
+    expect(page.locator('[data-key="notice"]')).to_contain_text('set workspace = "default"')

@@ -93,7 +93,7 @@ def test_init_writes_settings_once_and_prints_configuration_that_parses():
     Path("taskloom.toml").write_text(
         "\n".join(line[2:] for line in lines if line[:3] == "# [" or (" = " in line[2:20] and line[0] == "#"))
     )
-    assert cli_json("init") == first | {"created": False}
+    assert cli_json("init") == first | {"created": False, "workspace": "default"}
     assert Settings.load().limits["test"].per_minute == 60
     _, desktop, _, codex = first["clients"].values()
     assert json.loads(desktop)["mcpServers"]["taskloom"] == tomllib.loads(codex)["mcp_servers"]["taskloom"]

@@ -3,7 +3,7 @@ import { buttons } from "./actions.js";
 import { read } from "./api.js";
 import { h } from "./dom.js";
 import { STATES, bar, empty, number, pager, pill, taskLink, total } from "./parts.js";
-import { href } from "./route.js";
+import { href, me } from "./route.js";
 
 export const load = ({ cursor }) => read("overview", { cursor });
 
@@ -45,13 +45,14 @@ export function draw(data, { cursor }) {
   const worker = (one) => h("li", { "data-key": one.name }, h("span.dot"), h("span.grow.clip", one.name), h("span.quiet", one.state === "suspended" ? one.state : one.host));
   const handler = (one) => h("li", { "data-key": one.name, title: one.description }, h("code.grow.clip", one.name), h("span.quiet", one.running + one.waiting ? `${number(one.running)} running · ${number(one.waiting)} waiting` : "idle"));
   return [
+    data.notice && h("section.panel", { "data-key": "notice" }, h("p.padded", data.notice)),
     h(".tiles", STATES.map(tile)),
     h(
       ".columns",
       h(
         "div",
         panel("Needs a person", waiting.length ? h("ul.rows.needs", waiting) : h("p.quiet.padded", "Nothing has failed, stalled or awaits a verdict.")),
-        panel("Groups", data.groups.length
+        panel(`Groups in ${me.workspace}`, data.groups.length
           ? [h("ul.rows", data.groups.map(group)), pager(cursor, data.nextCursor)]
           : empty("No plans yet", "Ask an agent to plan something with ", h("code", "createTaskGroup"), ", or run ", h("code", "taskloom submit plan.yaml"), ".")),
       ),

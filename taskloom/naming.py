@@ -1,0 +1,91 @@
+"""Chooses a new project's workspace, so that its work stays in sight and no other project has the same one."""
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from orchestrator import InvalidInputError, UnavailableError, workspaces
+from orchestrator.connection import Server
+from orchestrator.engine import Engine
+from orchestrator.project import Project, workspace_name
+from orchestrator.settings import Settings, read_file
+
+# For each workspace that `init` has handed to a project with work in it, that project and its file.
+_KEEPERS = "taskloom-projects"
+
+
+class Choice(NamedTuple):
+    workspace: str | None
+    """None if the directory should stay part of the project above it."""
+    remark: str | None = None
+
+
+@contextmanager
+def _store(settings: Settings) -> Iterator[Engine | None]:
+    """None if the embedded server has never run, so that it is not started only to be found empty."""
+    if not settings.redis_url and not os.access(settings.data_directory / "redis", os.F_OK):
+        yield None
+        return
+    with closing(Server.open(settings)) as server:
+        yield Engine(server, settings.workspace, patience=0)
+
+
+def _has_let_go(file: Path, workspace: str) -> bool:
+    """A project whose whole directory has gone may only have moved."""
+    try:
+        return read_file(file).get("workspace") != workspace
+    except InvalidInputError:
+        return os.access(file.parent, os.F_OK) and not os.access(file, os.F_OK)
+
+
+def _other_keeper(engine: Engine, identity: str, file: Path) -> str | None:
+    """Keep the workspace for this project, or return the file of the one that already has."""
+    ours = json.dumps([identity, str(file)])
+    engine.persist(engine.redis.hsetnx, _KEEPERS, engine.workspace, ours)
+    stored: Any = engine.persist(engine.redis.hget, _KEEPERS, engine.workspace)
+    keeper, keepers_file = json.loads(stored)
+    if keeper != identity and not _has_let_go(Path(keepers_file), engine.workspace):
+        return str(keepers_file)
+    engine.persist(engine.redis.hset, _KEEPERS, engine.workspace, ours)
+    return None
+
+
+def choose(file: Path, before: Project, settings: Settings) -> Choice:
+    """For a file about to be written, given the project and settings that its directory has without it."""
+    directory, in_use = file.parent, settings.workspace
+    if before.tree and settings.checkout:
+        # The same in each worktree, where the file may be written again.
+        identity = f"{before.own_workspace(settings.data_directory)}/{directory.relative_to(before.tree.top)}"
+        suffix = hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]
+    else:
+        identity, suffix = str(directory), secrets.token_hex(4)
+    unique = workspace_name(directory.name, suffix)
+    is_whole_repository = settings.checkout and not before.file and directory == before.directory
+    try:
+        with _store(settings) as engine:
+            if not engine or workspaces.is_empty(engine):
+                notice = workspaces.upgrade_notice(engine) if engine else None
+                if not is_whole_repository or (engine and _other_keeper(engine, identity, file)):
+                    return Choice(unique, notice)
+                return Choice(in_use, notice)
+            if before.file and before.directory == directory:  # a second file for one project
+                return Choice(in_use)
+            if before.file:
+                return Choice(
+                    None,
+                    f'This directory is part of the project in {before.directory}, whose workspace "{in_use}" holds '
+                    f"work. To make it a project of its own, add --workspace {unique}.",
+                )
+            if not (keeper := _other_keeper(engine, identity, file)):
+                return Choice(in_use)
+            why = f"belongs to {keeper}"
+    except UnavailableError as error:
+        why = f"could not be looked at ({error})"
+    return Choice(
+        unique, f'The workspace "{in_use}" {why}, so this project has a new one. Work in "{in_use}" stays there.'
+    )
