@@ -98,6 +98,8 @@ class _Marked:
             if (latest := self._stored()) and latest.id != mark.id:  # another process marked it first
                 return latest
             self._store(mark, is_new=not latest)
+            if latest and latest.path != mark.path:
+                self._keep_in_data_directory(self._forwarding_file(mark), mark)
         return mark
 
     def _stored(self) -> Mark | None:
@@ -106,14 +108,19 @@ class _Marked:
         mark = _read(self.file)
         return mark if mark and not self._is_copy(mark) else None
 
+    def _forwarding_file(self, mark: Mark) -> Path:
+        """Where the mark last moved to, so that a copy on another device can't pass for the moved directory too."""
+        return self._spare.with_name(f"moved-{mark.id}.json")
+
     def _is_copy(self, mark: Mark) -> bool:
         """Whether the mark came here with a copy of the directory that it was made for."""
         if mark.path == str(self.directory):
             return False  # even with a new inode: it was restored, or the file system keeps none
-        with suppress(OSError):
-            original = _read(self.file_of(Path(mark.path)))
-            if original and original.id == mark.id and not self.directory.samefile(mark.path):
-                return True
+        for claim in filter(None, (mark, _read(self._forwarding_file(mark)))):
+            with suppress(OSError):
+                holder = _read(self.file_of(Path(claim.path)))
+                if holder and holder.id == mark.id and not self.directory.samefile(claim.path):
+                    return True
         # A move keeps the inode, unless it is to another device.
         return mark.device == self._found.st_dev and mark.inode != self._found.st_ino
 
@@ -122,9 +129,12 @@ class _Marked:
             is_taken = is_new and self.copies_share_file and _read(self.file)
             if is_own(self.file.parent) and not is_taken and not os.access(self._spare, os.F_OK):
                 return _write(self.file, mark)
+        return self._keep_in_data_directory(self._spare, mark)
+
+    def _keep_in_data_directory(self, file: Path, mark: Mark) -> None:
         try:
-            self._spare.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            return _write(self._spare, mark)
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _write(file, mark)
         except OSError as error:
             raise StoreError(
                 f"Can't keep data in {self.data_directory}: {error.strerror}. Set TASKLOOM_DATA_DIR."

@@ -59,9 +59,11 @@ def test_a_move_to_another_device_keeps_the_identity_and_a_copy_there_does_not()
         file.write_text(json.dumps(json.loads(file.read_text()) | {"device": -1}))
     shutil.copytree(top, "copy")
     shutil.copytree(top, "moved")
+    shutil.copytree(top, "unused-copy")
     assert not set(identity("copy")) & set(original)
     shutil.rmtree(top)
     assert identity("moved") == original
+    assert not set(identity("unused-copy")) & set(original)
 
 
 def test_a_worktree_stays_itself_when_moved_and_its_copy_is_another_checkout():
