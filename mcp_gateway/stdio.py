@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from typing import Any, BinaryIO
 
 from mcp.server.stdio import stdio_server
@@ -85,14 +85,16 @@ def _take_stdio() -> tuple[Any, Any]:
     return _Lines(source), _Replies(sink)
 
 
-async def serve(settings: Settings, toolsets: Sequence[Toolset], *, inside_task: bool) -> None:
+async def serve(settings: Settings, toolsets: Sequence[Toolset], resources: ExitStack, *, inside_task: bool) -> None:
+    """Closing `resources` tells other clients that this one has gone, so a signal handler can do that too."""
     client = Client.of_gateway(settings.user, inside_task=inside_task)
-    with closing(Workspaces(settings, (toolset.warm_up for toolset in toolsets), client)) as workspaces:
-        try:
-            await workspaces.get(settings.workspace)
-        except UnavailableError as error:
-            log.warning("%s", error)  # and each call says so, where the model can see it
-        identity = Identity(user=settings.user, workspace=settings.workspace, role="admin", client=client)
-        server = Gateway(toolsets, workspaces, _Stdio(identity)).server
-        async with stdio_server(*_take_stdio()) as (reader, writer):
-            await server.run(reader, writer, server.create_initialization_options())
+    workspaces = Workspaces(settings, (toolset.warm_up for toolset in toolsets), client)
+    resources.callback(workspaces.close)
+    try:
+        await workspaces.get(settings.workspace)
+    except UnavailableError as error:
+        log.warning("%s", error)  # and each call says so, where the model can see it
+    identity = Identity(user=settings.user, workspace=settings.workspace, role="admin", client=client)
+    server = Gateway(toolsets, workspaces, _Stdio(identity)).server
+    async with stdio_server(*_take_stdio()) as (reader, writer):
+        await server.run(reader, writer, server.create_initialization_options())

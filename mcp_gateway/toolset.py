@@ -16,7 +16,7 @@ from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity
 from mcp_gateway.toolsets import MAX_WAIT
 from mcp_gateway.workspaces import Workspace
-from orchestrator import InvalidInputError, Orchestrator, TaskloomError
+from orchestrator import InvalidInputError, Orchestrator, TaskloomError, references
 from orchestrator.inputs import Input
 from orchestrator.outlines import Kind, Space
 from orchestrator.parsing import Schema, parse, schema_of
@@ -121,7 +121,7 @@ class Tool:
             nonlocal given, warnings
             if call.over_mcp:
                 given, warnings = self._meant(given)
-            arguments = parse(self.arguments, given)
+            arguments = references.read_in(parse(self.arguments, given))
             if self.effect != "reads" and not (self.reading and self.reading(arguments)):
                 call.require_write()
             return self.function(call, arguments)

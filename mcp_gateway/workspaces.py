@@ -12,6 +12,7 @@ from orchestrator import Orchestrator, StoreError
 from orchestrator.clients import Client, Presence
 from orchestrator.connection import Server
 from orchestrator.engine import Engine
+from orchestrator.places import NOWHERE, Place
 from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
 
@@ -50,7 +51,8 @@ class Workspaces:
     def _connect(self, name: str) -> Workspace:
         with self._opening:
             if name not in self._open:
-                engine = Engine(self.server, name)
+                place = Place.of(self._settings) if name == self._settings.workspace else NOWHERE
+                engine = Engine(self.server, name, place=place)
                 hub = Hub(engine, self._loop)
                 self._resources.enter_context(Sweeper(engine))
                 if self._client:

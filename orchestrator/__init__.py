@@ -14,6 +14,7 @@ from orchestrator.errors import (
 )
 from orchestrator.inputs import ExecutionConfig, MainTask, Plan, Subtask
 from orchestrator.models import Claim, Group, Status, Task
+from orchestrator.references import ResultOf
 
 __all__ = [
     "BlockedError",
@@ -27,6 +28,7 @@ __all__ = [
     "NotFoundError",
     "Orchestrator",
     "Plan",
+    "ResultOf",
     "StaleClaimError",
     "Status",
     "StoreError",

@@ -21,10 +21,12 @@ _IDS_A_PAGE = 128
 _KEYS = {
     "meta", "tasks", "dependencies", "dependents", "children", "groups", "fingerprints", "timers", "events", "load",
     "queues", "handlers", "figures", "sessions", "leases", "due", "origins", "spaces", "memories", "memory_content",
-    "memory_summary", "memory_order", "memory_log", "memory_vectors", "memory_origin", *TEXTS,
+    "memory_summary", "memory_order", "memory_log", "memory_vectors", "memory_origin", "checkouts", "directories",
+    *TEXTS,
 }  # fmt: skip
 _KEY_STARTS = (
     "lane:", "held:", "history:", "notes:", "memory_tag:", "request:", "stage:", "starts:", "subscriptions:", "client:",
+    "stopping:",
 )  # fmt: skip
 
 
@@ -216,22 +218,23 @@ class Audit:
         store, live = self._store, set()
         loads: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
         for task in self._tasks.values():
-            job, queue = (
-                f"{store.workspace}-t{task.id}-{task.serial}",
-                f"{task.handler}.{PRIORITY_NAMES[task.priority]}",
-            )
+            route = f"{task.handler}@{task.more['aside']}" if "aside" in task.more else task.handler
+            job, queue = f"{store.workspace}-t{task.id}-{task.serial}", f"{route}.{PRIORITY_NAMES[task.priority]}"
             if (task.ticket == "queued") != bool(task.handler and not task.is_container and task.state == "ready"):
                 yield Problem(f"t{task.id} is {task.state} and its ticket is {task.ticket or 'absent'}", task=task.id)
             if task.ticket:
                 live.add(job)
             if task.ticket in ("queued", "started", "stock"):
-                loads[task.handler][task.priority - 1 if task.ticket == "queued" else 3] += 1
+                loads[route][task.priority - 1 if task.ticket == "queued" else 3] += 1
             listed = {"queued": f"queue:{queue}", "started": f"wip:{queue}"}.get(task.ticket)
             if listed and (job not in store.jobs or job not in store.listed_jobs[listed]):
                 yield Problem(f"t{task.id}'s ticket is missing from {RQ_KEY_PREFIX}:{listed}", task=task.id)
         yield from self._compare(
             "load", loads, store.load, "HDEL", lambda handler, load: ("HSET", handler, to_json(load))
         )
+        if (aside := {route for route in loads if "@" in route}) != store.aside:
+            mend = ("HSET", self._key("meta"), "aside", " ".join(aside))
+            yield Problem("the tickets that wait for other checkouts are wrongly listed", (mend,))
         registered = {job for name, jobs in store.listed_jobs.items() if not name.startswith("queue:") for job in jobs}
         for job in store.jobs - live - registered:
             yield Problem(f"ticket {job} belongs to nothing", (("DEL", f"{RQ_KEY_PREFIX}:job:{job}"),))

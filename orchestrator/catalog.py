@@ -1,6 +1,6 @@
 """The handlers that workers offer, and checking params against them before a task is stored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pydantic_core import from_json
@@ -14,16 +14,37 @@ from orchestrator.models import Handler, Worker
 
 _NAMES_A_CALL = 200
 _MOST_WARNINGS = 20
+_MOST_WORKERS = 1_000
+
+
+def names(engine: Engine) -> list[str]:
+    """Every handler that a worker has offered or a task has waited for."""
+    stored = engine.persist(lambda: set(engine.redis.sscan_iter(engine.prefix + "queues", count=1_000)))
+    return sorted(name.decode() for name in stored)
+
+
+def _describe(engine: Engine, wanted: list[str], most_workers: int) -> Iterator[views.Raw]:
+    args, start = {"checkout": engine.place.checkout, "most_workers": most_workers}, 0
+    while start < len(wanted):
+        found = engine.read("handlers", args | {"names": wanted[start : start + _NAMES_A_CALL]})
+        yield from found
+        start += len(found)
 
 
 def handlers(engine: Engine) -> list[Handler]:
-    """Those that a live worker offers or a task is waiting for."""
-    found = [
+    """Those that a live worker offers to this checkout, or that a task is waiting for."""
+    return [
         Handler.model_validate(from_json(raw.pop("description", "{}")) | raw | {"live_workers": raw["workers"]})
-        for raw in engine.read("handlers", {})
+        for raw in _describe(engine, names(engine), _MOST_WORKERS)
         if raw["workers"] or raw["waiting"] or raw["running"]
     ]
-    return sorted(found, key=lambda handler: handler.name)
+
+
+def queues(engine: Engine) -> Iterator[tuple[str, int, int, int]]:
+    """Each handler and priority, with how many tasks wait, and the milliseconds for which the first has."""
+    wanted = names(engine)
+    for start in range(0, len(wanted), _NAMES_A_CALL):
+        yield from engine.read("queues", {"handlers": wanted[start : start + _NAMES_A_CALL]})
 
 
 def workers(engine: Engine) -> list[Worker]:
@@ -40,28 +61,31 @@ def workers(engine: Engine) -> list[Worker]:
     ]
 
 
-def live(engine: Engine, names: list[str]) -> dict[str, Any]:
-    """Those of the handlers that a live worker offers, each with its description as JSON if it has one."""
-    return {
-        raw["name"]: raw.get("description")
-        for start in range(0, len(names), _NAMES_A_CALL)
-        for raw in engine.read("handlers", {"names": names[start : start + _NAMES_A_CALL]})
-        if raw["workers"]
-    }
+def live(engine: Engine, wanted: list[str]) -> dict[str, Any]:
+    """Those of the handlers that a live worker offers to this checkout, each with any description, as JSON."""
+    return {raw["name"]: raw.get("description") for raw in _describe(engine, wanted, 1) if raw["workers"]}
+
+
+def missing(engine: Engine, name: str) -> str:
+    """Why tasks submitted from here wait for a handler."""
+    checkout = engine.place.checkout
+    if checkout and engine.read("handlers", {"names": [name], "most_workers": 1})[0]["workers"]:
+        return views.missing_handler(name, from_json(checkout["description"])["path"])
+    return views.missing_handler(name)
 
 
 def check(engine: Engine, configs: Sequence[ExecutionConfig | None], label: Callable[[int], str]) -> list[str] | None:
     """Refuse params that can't fit a live handler. Returns a warning for each handler that is not live."""
-    names = list({config.handler for config in configs if config and config.handler})
-    if not names:
+    named = list({config.handler for config in configs if config and config.handler})
+    if not named:
         return None
     from orchestrator import fitting  # slow to import, and most commands submit nothing
 
-    offered = live(engine, names)
+    offered = live(engine, named)
     validators = {name: fitting.validator_for(description) for name, description in offered.items() if description}
     for position, config in enumerate(configs if validators else ()):
         if config and config.handler and (validator := validators.get(config.handler)):
-            params = config.params or {}
+            params = {} if config.params is None else config.params
             try:
                 if validator.is_valid(params):
                     continue
@@ -71,4 +95,4 @@ def check(engine: Engine, configs: Sequence[ExecutionConfig | None], label: Call
                 raise InvalidInputError(
                     f'{label(position)}: params don\'t fit the handler "{config.handler}": {problem}'
                 )
-    return [views.missing_handler(name) for name in sorted(set(names) - offered.keys())[:_MOST_WARNINGS]] or None
+    return [missing(engine, name) for name in sorted(set(named) - offered.keys())[:_MOST_WARNINGS]] or None

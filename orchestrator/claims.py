@@ -1,20 +1,22 @@
 """Agents' claims, delivered with all that their holder needs."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic_core import from_json
 
-from orchestrator import fields, results, views
+from orchestrator import clients, fields, results, views
+from orchestrator.clients import Client
 from orchestrator.engine import Engine
-from orchestrator.errors import InvalidInputError
+from orchestrator.errors import ConflictError, InvalidInputError
 from orchestrator.inputs import ClaimRequest
 from orchestrator.memory.store import Memories
-from orchestrator.models import Briefing, Claim
+from orchestrator.models import Claim
+from orchestrator.requests import Request
 from orchestrator.sweeper import sweep
 
-_BRIEFING_ROWS = 5
+LIBRARY = "library"  # the client of a claim that no MCP client made
 
 
 def _deliver(engine: Engine, raw: views.Raw, token: str) -> Claim:
@@ -22,7 +24,8 @@ def _deliver(engine: Engine, raw: views.Raw, token: str) -> Claim:
     if "sources" in raw:
         config = task["execution_config"]
         try:
-            config["params"] = results.fill_params(engine, task["id"], config["params"], from_json(raw["sources"]))
+            stored = from_json(raw["params"]), from_json(raw["sources"])
+            config["params"] = results.fill_params(engine, task["id"], *stored)
         except InvalidInputError as error:  # the claim is made, so its holder gets it, and decides
             task["earlier_errors"] = [str(error)]
     errors = [attempt["error"] for attempt in task["history"] or () if "error" in attempt]
@@ -35,7 +38,7 @@ def _deliver(engine: Engine, raw: views.Raw, token: str) -> Claim:
     return Claim.model_validate(task | {"claim_token": token})
 
 
-def _deliver_all(engine: Engine, held: list[dict[str, str]]) -> Iterator[Claim]:
+def deliver_all(engine: Engine, held: list[dict[str, str]]) -> Iterator[Claim]:
     while held:
         raws = engine.read("get", {"ids": [claim["id"] for claim in held]})
         for raw, claim in zip(raws, held, strict=False):
@@ -43,42 +46,49 @@ def _deliver_all(engine: Engine, held: list[dict[str, str]]) -> Iterator[Claim]:
         held = held[len(raws) :]
 
 
-def claim(engine: Engine, user: str, request: ClaimRequest, request_id: str | None) -> tuple[list[Claim], str]:
-    """The claims made. With none, also the latest event, after which it is worth asking again."""
-    args: dict[str, Any] = {
-        "agent": request.agent or user,
+def gone_gateways(engine: Engine, client_ids: Iterable[str], asker: Client | None) -> set[str]:
+    """Those of the clients whose claims are abandoned. Any other kind keeps its claims until their leases lapse."""
+    gateways = set(filter(clients.is_gateway, client_ids))
+    return gateways - clients.live(engine, gateways, asker)
+
+
+def taker(engine: Engine, user: str, client: Client | None, agent: str | None) -> dict[str, Any]:
+    """The arguments of a claim that say who makes it."""
+    return {
+        "agent": agent or (client and client.agent) or user,
         "user": user,
+        "client": client.id if client else LIBRARY,
+        "directory": engine.place.directory if not client or client.is_gateway else None,
         "secret": secrets.token_hex(16),
-        "lease": fields.milliseconds(request.lease_seconds),
-        "limit": request.limit,
-        "group": request.group_id,
-        "id": request.todo_id and request.todo_id[1:],
-        "tools": None if request.tools is None else dict.fromkeys(request.tools, True),
     }
-    reply = engine.write("claim", args, request_id)
+
+
+def _claim(engine: Engine, args: dict[str, Any], request: Request | None) -> Any:
+    reply = engine.write("claim", args, request)
     if reply.get("overdue"):
         sweep(engine)
-        reply = engine.write("claim", args | {"swept": True}, request_id)
+        reply = engine.write("claim", args | {"swept": True}, request)
+    return reply
+
+
+def claim(
+    engine: Engine, user: str, client: Client | None, wanted: ClaimRequest, request: Request | None
+) -> tuple[list[Claim], str]:
+    """The claims made. With none, also the latest event, after which it is worth asking again."""
+    args = taker(engine, user, client, wanted.agent) | {
+        "lease": fields.milliseconds(wanted.lease_seconds),
+        "limit": wanted.limit,
+        "group": wanted.group_id,
+        "id": wanted.todo_id and wanted.todo_id[1:],
+        "tools": None if wanted.tools is None else dict.fromkeys(wanted.tools, True),
+    }
+    try:
+        reply = _claim(engine, args, request)
+    except ConflictError:
+        held = engine.read("held", {"id": args["id"]})["claims"] if args["id"] else ()
+        if not (gone := gone_gateways(engine, (holder for *_, holder in held), client)):
+            raise
+        reply = _claim(engine, args | {"take_over": gone.pop()}, request)
     if "task" in reply:
         return [_deliver(engine, reply["task"], reply["claims"][0]["token"])], ""
-    return list(_deliver_all(engine, list(reply["claims"]))), reply.get("event", "")
-
-
-def briefing(engine: Engine, user: str, agent: str) -> Briefing:
-    holder, few = {"user": user, "agent": agent}, {"limit": _BRIEFING_ROWS, "cards": True}
-    found = engine.read_together(
-        held=("held", holder),
-        counts=("counts", {}),
-        recent=("recent", few),
-        ready=("ready", few),
-        stuck=("list", few | {"lanes": ["failed"], "descending": True}),
-        awaiting_verdict=("list", few | {"states": ["verifying"]}),
-    )
-    held = list((page := found["held"])["claims"])
-    while after := page.get("after"):
-        held += (page := engine.read("held", holder | {"after": after}))["claims"]
-    rows = {name: views.rows(found[name]["rows"]) for name in ("ready", "stuck", "awaiting_verdict")}
-    claims = list(_deliver_all(engine, held))
-    return Briefing.model_validate(
-        {"claims": claims, "counts": found["counts"], "recent": views.rows(found["recent"]), **rows}
-    )
+    return list(deliver_all(engine, list(reply["claims"]))), reply.get("event", "")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-from orchestrator import catalog, claims, edits, limits, listing, results, submission, views
+from orchestrator import catalog, claims, edits, limits, listing, results, resuming, submission, views
 from orchestrator.clients import Client
 from orchestrator.connection import Server
 from orchestrator.engine import Engine
@@ -44,7 +44,9 @@ from orchestrator.models import (
     Worker,
 )
 from orchestrator.parsing import parse, task_number
+from orchestrator.places import Place
 from orchestrator.plans import Draft
+from orchestrator.requests import Request
 from orchestrator.settings import Settings
 from orchestrator.sweeper import INTERVAL, sweep
 
@@ -71,7 +73,7 @@ class Orchestrator:
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
-        return cls(Engine(Server.open(settings), settings.workspace), settings.user)
+        return cls(Engine(Server.open(settings), settings.workspace, place=Place.of(settings)), settings.user)
 
     def close(self) -> None:
         self.engine.server.close()
@@ -82,18 +84,31 @@ class Orchestrator:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _request(self, request_id: str | None) -> Request | None:
+        return None if request_id is None else Request(self.user, request_id)
+
     # Adding
 
-    def submit(self, plan: Plan | Fields, *, request_id: str | None = None) -> Group:
-        """Store a plan, whole or not at all."""
+    def submit(self, plan: Plan | Fields, *, again: bool = False, request_id: str | None = None) -> Group:
+        """Store a plan, whole or not at all. A named one is stored once, unless `again` asks for a new run of it."""
         plan = parse(Plan, plan)
-        draft = Draft(plan.subtasks, plan.main_task)
-        warnings = catalog.check(self.engine, [subtask.execution_config for subtask in plan.subtasks], draft.label)
-        fingerprint = plan.group_id and submission.fingerprint(plan)
-        reply = submission.send(self.engine, draft, request_id, name=plan.group_id, fingerprint=fingerprint)
+        draft, configs = Draft(plan.subtasks, plan.main_task), [subtask.execution_config for subtask in plan.subtasks]
+        warnings = catalog.check(self.engine, configs, draft.label)
+        named = plan.group_id and {
+            "name": plan.group_id,
+            "fingerprint": submission.fingerprint(plan),
+            "has_handlers": any(config and config.handler for config in configs),
+            "again": again,
+        }
+        reply = submission.send(self.engine, draft, self._request(request_id), **named or {})
         first = reply["first"]
-        ids = views.ids(range(first + 1, first + draft.count))
-        return Group(group_id=reply.get("group_id", ""), main_task_id=f"t{first}", task_ids=ids, warnings=warnings)
+        return Group(
+            group_id=reply.get("group_id", ""),
+            main_task_id=f"t{first}",
+            task_ids=views.ids(range(first + 1, first + draft.count)),
+            created="repeated" not in reply,
+            warnings=warnings,
+        )
 
     def add(
         self,
@@ -109,7 +124,7 @@ class Orchestrator:
         if memories:
             draft.rest(0).setdefault("texts", {})["links"] = self.memories.links(memories)
         catalog.check(self.engine, [todo.execution_config], draft.label)
-        return _task_in(submission.send(self.engine, draft, request_id, group=todo.group_id, show=True))
+        return _task_in(submission.send(self.engine, draft, self._request(request_id), group=todo.group_id, show=True))
 
     def add_subtasks(
         self,
@@ -124,7 +139,7 @@ class Orchestrator:
         draft = Draft(checked)
         warnings = catalog.check(self.engine, [subtask.execution_config for subtask in checked], draft.label)
         args = {"parent": task_number(task_id), "token": token or None, "user": self.user}
-        first = submission.send(self.engine, draft, request_id, **args)["first"]
+        first = submission.send(self.engine, draft, self._request(request_id), **args)["first"]
         return Added(task_ids=views.ids(range(first, first + draft.count)), warnings=warnings)
 
     # Reading
@@ -170,6 +185,7 @@ class Orchestrator:
     def status(self, target: str | Sequence[Id], *, limit: int = 50, cursor: str | None = None) -> Status:
         """How a group stands, and why it is not moving if it isn't. `target` is its id, or a list of task ids."""
         paging = parse(Paging, {"limit": limit, "cursor": cursor})
+        listing.check_cursor(paging.cursor)
         status = views.status(
             self.engine.read("status", _target(target) | {"limit": paging.limit, "after": paging.cursor})
         )
@@ -204,6 +220,10 @@ class Orchestrator:
     def is_offered(self, handler: str) -> bool:
         """Whether a live worker runs this handler."""
         return handler in catalog.live(self.engine, [handler])
+
+    def why_unserved(self, handler: str) -> str | None:
+        """Why no worker would run this handler for this checkout, if none would."""
+        return None if self.is_offered(handler) else catalog.missing(self.engine, handler)
 
     def wait(
         self,
@@ -292,17 +312,24 @@ class Orchestrator:
         return self.update(task_id, verificationStatus=verdict, verificationNotes=notes)
 
     def _update(self, task_id: Id, args: dict[str, Any], request_id: str | None) -> Change:
-        reply = self.engine.write("update", args | {"id": task_number(task_id), "user": self.user}, request_id)
-        return Change.model_validate(views.effects(reply) | {"task": _task_in(reply)})
+        args |= {"id": task_number(task_id), "user": self.user, "client": self.client and self.client.id}
+        args["checkout"] = self.engine.place.checkout if args.get("handler") else None
+        reply = self.engine.write("update", args, self._request(request_id))
+        return Change.model_validate(views.effects(reply) | views.cancelled(reply) | {"task": _task_in(reply)})
 
     def reset(self, task_id: Id, *, dependents: bool = False, request_id: str | None = None) -> Affected:
         """Start a task, and all in it, again from the first attempt; with `dependents`, all that follow it too."""
-        reply = self.engine.write("reset", {"id": task_number(task_id), "dependents": dependents}, request_id)
+        reply = self.engine.write(
+            "reset", {"id": task_number(task_id), "dependents": dependents}, self._request(request_id)
+        )
         return Affected.model_validate(views.affected(reply))
 
     def delete(self, task_id: Id, *, force: bool = False, request_id: str | None = None) -> Deletion:
-        """Delete a task. One with subtasks, or an unfinished one with dependents, needs `force`."""
-        reply = self.engine.write("delete", {"id": task_number(task_id), "force": force}, request_id)
+        """Delete a task. Its dependents inherit its dependencies.
+
+        It takes `force` if it has subtasks, is unfinished and has dependents, or has a result that is still needed.
+        """
+        reply = self.engine.write("delete", {"id": task_number(task_id), "force": force}, self._request(request_id))
         return Deletion.model_validate(views.effects(reply) | views.affected(reply))
 
     # Working as an agent
@@ -318,15 +345,15 @@ class Orchestrator:
         """Claim ready tasks that name no handler, waiting up to `wait` seconds for one. See `ClaimRequest`."""
         request, began = parse(ClaimRequest, _merged(request, fields)), time.monotonic()
         while True:
-            made, event = claims.claim(self.engine, self.user, request, request_id)
+            made, event = claims.claim(self.engine, self.user, self.client, request, self._request(request_id))
             if made or time.monotonic() >= began + wait:
                 return made
             self._await_event(event, began + wait)
             time.sleep(pace(began))
 
-    def resume(self, agent: str | None = None) -> Briefing:
-        """The claims that this user holds under the agent's name, and how the workspace stands."""
-        return claims.briefing(self.engine, self.user, agent or self.user)
+    def resume(self, agent: str | None = None, *, with_claims: bool = True) -> Briefing:
+        """This caller's claims, those that gone clients have abandoned, and how the workspace stands."""
+        return resuming.briefing(self.engine, self.user, self.client, agent, with_claims=with_claims)
 
 
 def pace(began: float, progress: Progress | None = None) -> float:

@@ -1,5 +1,9 @@
 """Users' values as JSON text, which the engine stores without reading."""
 
+import dataclasses
+from collections.abc import Callable, Collection, Mapping
+
+import pydantic
 from pydantic_core import from_json, to_json
 
 from orchestrator import limits
@@ -9,10 +13,10 @@ from orchestrator.errors import InvalidInputError
 _OPEN, _CLOSE = b"[" * 100, b"]" * 100
 
 
-def encode(value: object, what: str) -> str:
+def encode(value: object, what: str, fallback: Callable[[object], object] | None = None) -> str:
     """Return `value` as JSON, or refuse it if it would not read back."""
     try:
-        data = to_json(value)
+        data = to_json(value, fallback=fallback)
         if len(data) > limits.JSON_BYTES:
             raise InvalidInputError(
                 f"{what} is {len(data):,} bytes as JSON, and the limit is {limits.JSON_BYTES:,}. "
@@ -28,9 +32,34 @@ def encode(value: object, what: str) -> str:
     return data.decode()
 
 
+def _holds_secret(value: object) -> bool:
+    if isinstance(value, pydantic.SecretStr | pydantic.SecretBytes | pydantic.Secret):
+        return True
+    if isinstance(value, pydantic.BaseModel):
+        value = dict(value)
+    elif dataclasses.is_dataclass(value):
+        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    items = value.values() if isinstance(value, Mapping) else value
+    return isinstance(items, Collection) and not isinstance(items, str | bytes) and any(map(_holds_secret, items))
+
+
+def refuse_secrets(params: object, encoded: str) -> None:
+    """Pydantic writes a secret as asterisks, which the handler would take for the secret."""
+    if "**********" in encoded and _holds_secret(params):
+        raise InvalidInputError(
+            "params hold a secret, and params are stored in the clear. Have the handler read it from its environment, "
+            "or pass its get_secret_value() if it may be stored."
+        )
+
+
+def storable(text: str) -> str:
+    """Text with any lone surrogate spelt out."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def shorten(text: str, most: int) -> str:
     """Fit text that a program made, not a person, by dropping its middle."""
-    text = text.encode(errors="backslashreplace").decode()
+    text = storable(text)
     if len(text) <= most:
         return text
     half = most // 2 - 30

@@ -20,12 +20,20 @@ def _configure(config: ExecutionConfig, args: dict[str, Any]) -> None:
     texts, more = args["texts"], args["more"]
     texts.update(dict.fromkeys(fields.CONFIG_TEXTS, False))
     more.update(dict.fromkeys(fields.CONFIG_SETTINGS, False))
-    texts["params"] = fields.configure(config, texts, more) or False
+    listed = dict.fromkeys(args.get("dependencies", ()))
+    needs, unlisted = dict(listed), {}
+
+    def target_of(reference: references.ResultOf) -> str:
+        number = task_number(reference.task)
+        if isinstance(reference, references.DocumentReference) and number not in listed:
+            unlisted[number] = references.unlisted(f"t{number}")
+        needs[number] = None
+        return number
+
+    texts["params"] = fields.configure(config, texts, more, target_of) or False
     args["handler"] = config.handler or ""
-    if sources := {name: task_number(name) for _, name in references.find(config.params)}:
-        texts["sources"], more["sources"] = fields.as_text(sources), True
-        args["keep"] = "dependencies" not in args
-        args["dependencies"] = list(dict.fromkeys([*args.get("dependencies", ()), *sources.values()]))
+    if more["sources"]:
+        args |= {"keep": "dependencies" not in args, "dependencies": list(needs), "unlisted": list(unlisted.items())}
 
 
 def arguments(changes: Changes) -> dict[str, Any]:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 import redis
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
-from orchestrator import limits
 from orchestrator.connection import Server
 from orchestrator.errors import REFUSALS, InvalidInputError, StoreError, UnavailableError
 from orchestrator.library import library
+from orchestrator.places import NOWHERE, Place
+from orchestrator.requests import Request
 
 T = TypeVar("T")
 
@@ -39,8 +40,10 @@ class Event(NamedTuple):
 class Engine:
     """One space of keys: a workspace, or a private space within it."""
 
-    def __init__(self, server: Server, workspace: str, space: str = "", patience: float = PATIENCE) -> None:
-        self.server, self.workspace, self.patience = server, workspace, patience
+    def __init__(
+        self, server: Server, workspace: str, space: str = "", patience: float = PATIENCE, place: Place = NOWHERE
+    ) -> None:
+        self.server, self.workspace, self.patience, self.place = server, workspace, patience, place
         self.redis = server.redis
         self.prefix, self.workspace_prefix = f"taskloom:{workspace}{space}:", f"taskloom:{workspace}:"
         self._space, self._name = space, library().name
@@ -52,13 +55,10 @@ class Engine:
         """Several small reads in one call. Their arguments may hold no None."""
         return dict(zip(reads, self.read("several", {"reads": list(reads.values())}), strict=True))
 
-    def write(self, name: str, args: dict[str, Any], request_id: str | None = None) -> Any:
-        if request_id is not None and not 0 < len(request_id) <= limits.NAME:
-            raise InvalidInputError(f"A request id has 1 to {limits.NAME} characters.")
+    def write(self, name: str, args: dict[str, Any], request: Request | None = None) -> Any:
         if name not in _UPKEEP:
             self.server.require_room()
-        request = () if name in _REPEATABLE else (request_id or secrets.token_hex(12),)
-        return self._call("upkeep" if name in _UPKEEP else "write", name, args, *request)
+        return self._call("upkeep" if name in _UPKEEP else "write", name, args, request)
 
     def announce(self, topic: str) -> None:
         """Add an event that has no tasks, and this topic as its one group."""
@@ -81,12 +81,14 @@ class Engine:
             for entry, data in (found[0][1] if found else ())
         ]
 
-    def _call(self, function: str, name: str, args: dict[str, Any], *request: str) -> Any:
+    def _call(self, function: str, name: str, args: dict[str, Any], request: Request | None = None) -> Any:
         try:
             payload = to_json({key: value for key, value in args.items() if value is not None})
+            if function == "read" or name in _REPEATABLE:
+                return self.send(function, name, payload)
+            return self.send(function, name, payload, request.label(name, args) if request else secrets.token_hex(12))
         except PydanticSerializationError as error:
             raise InvalidInputError(f"Some text is not valid Unicode: {error}") from None
-        return self.send(function, name, payload, *request)
 
     def send(self, function: str, name: str, payload: bytes, *request: str) -> Any:
         """`read` and `write` for a caller that makes its own JSON, in which nothing may be null."""

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 import jsonschema_rs
-from pydantic_core import from_json, to_jsonable_python
+from pydantic_core import from_json
 
 from orchestrator import references
 from orchestrator.parsing import nearest
@@ -19,8 +19,8 @@ def validator_for(description: str) -> jsonschema_rs.Validator | None:
 
 
 def misfit(validator: jsonschema_rs.Validator, description: str, params: Any) -> str | None:
-    params = to_jsonable_python(params)
-    unknown = [location for location, _ in references.find(params)]
+    encoded, placed = references.encode(params)
+    params, unknown = from_json(encoded), [location for location, _ in placed]
     for error in validator.iter_errors(params):
         at, keyword = tuple(error.instance_path), error.schema_path[-1] if error.schema_path else ""
         # What a reference will hold is not known yet.

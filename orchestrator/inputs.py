@@ -1,13 +1,24 @@
 """What callers give: plans, todos and changes. Fields take their camelCase names or their own."""
 
 from datetime import date, datetime
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    PlainSerializer,
+    ValidatorFunctionWrapHandler,
+    WithJsonSchema,
+    WrapValidator,
+)
 from pydantic.alias_generators import to_camel
 from pydantic_core import core_schema
 
-from orchestrator import limits
+from orchestrator import limits, references
 from orchestrator.parsing import ID_PATTERN
 
 State = Literal["pending", "scheduled", "ready", "running", "verifying", "completed", "failed", "cancelled"]
@@ -70,6 +81,17 @@ Reference = Annotated[int | str, GetPydanticSchema(_reference_schema), _AS_TEXT]
 Result = Annotated[Any, _AS_TEXT]
 
 
+def _params(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
+    return value if isinstance(value, references.ResultOf) else validate(value)  # a result can be the whole of them
+
+
+def _params_as_document(params: Any) -> Any:
+    return references.to_document(params)
+
+
+Params = Annotated[dict[str, Any], WrapValidator(_params), PlainSerializer(_params_as_document, when_used="json")]
+
+
 class Input(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, extra="forbid", defer_build=True
@@ -80,10 +102,10 @@ class ExecutionConfig(Input):
     """How a task is run. One that names a handler is for workers; any other is for agents and people."""
 
     handler: Annotated[str, Field(pattern=HANDLER_PATTERN)] | None = Field(None, description="Workers run it")
-    params: dict[str, Any] | None = None
+    params: Params | None = None
     tools_required: Tools | None = None
     retry_on_failure: bool = True
-    max_attempts: int = Field(limits.DEFAULT_ATTEMPTS, ge=1, le=limits.ATTEMPTS)
+    max_attempts: Attempts | None = None
     timeout_seconds: Seconds | None = None
     not_before: Instant | None = Field(None, description="ISO time with zone")
 
@@ -117,6 +139,13 @@ class Plan(Input):
     main_task: MainTask
     subtasks: Subtasks
     group_id: Name | None = Field(None, description="Optional name; resubmitting the same plan is then a no-op")
+
+    @staticmethod
+    def read(path: str | Path) -> "Plan":
+        """The plan in a JSON or YAML file, whose `fromTask` objects are references."""
+        from orchestrator import planfile  # slow to import
+
+        return references.read_in(planfile.read(Path(path)))
 
 
 class Extension(Input):
@@ -172,7 +201,7 @@ class Filter(Paging):
 
 
 class ClaimRequest(Input):
-    agent: Name | None = Field(None, description="Your name; resumeWork finds your claims by it")
+    agent: Name | None = Field(None, description="Your name, by which resumeWork finds claims after a restart")
     group_id: Name | None = None
     todo_id: TaskId | None = None
     tools: Annotated[list[Name], Field(max_length=limits.PAGE)] | None = Field(

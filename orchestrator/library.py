@@ -14,10 +14,10 @@ from orchestrator import limits
 
 # Each file becomes a local of its own name, visible to the files after it.
 MODULES = (
-    "call", "tables", "lists", "lanes", "records", "steps", "rq", "tickets", "events", "states", "family", "causes",
-    "attempts", "store", "cycles", "texts", "views", "restores", "plans", "deletes", "resets", "timers", "claims",
-    "moves", "edits", "crew", "dispatch", "exchange", "sweep", "queries", "status", "metrics", "outlines", "memories",
-    "transfers", "upkeep", "main",
+    "call", "tables", "lists", "lanes", "records", "checkouts", "steps", "rq", "tickets", "events", "states", "family",
+    "causes", "attempts", "store", "cycles", "texts", "views", "restores", "plans", "inheritance", "deletes", "resets",
+    "timers", "claims", "moves", "edits", "crew", "dispatch", "exchange", "sweep", "queries", "status", "metrics",
+    "outlines", "memories", "transfers", "upkeep", "main",
 )  # fmt: skip
 LUA_DIRECTORY = Path(__file__).with_name("lua")
 TICKET_FUNCTION = "workers.stock.run_ticket"
@@ -58,6 +58,7 @@ def library() -> Library:
     parts.append(f"local FAILURE = {_literal(base64.b64encode(zlib.compress(_FAILURE)))}")
     parts.append(f"local MOST_DEPTH, MOST_NOTES, KEPT_ATTEMPTS = {limits.DEPTH}, {limits.NOTES}, {limits.HISTORY}")
     parts.append(f"local DEFAULT_ATTEMPTS, MOST_NOTE_BYTES = {limits.DEFAULT_ATTEMPTS}, {limits.NOTE_BYTES}")
+    parts.append(f"local MOST_INHERITED = {limits.INHERITED_DEPENDENCIES}")
     for module in MODULES:
         parts.append(f"local {module} = (function()\n{(LUA_DIRECTORY / f'{module}.lua').read_text('utf-8')}\nend)()")
     modules = "\n".join(parts)

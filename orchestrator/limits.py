@@ -24,6 +24,7 @@ OUTLINE_ITEMS = 10_000  # in a private list or focus stack
 IMPORT_BYTES = 1024 * 1_048_576
 # The engine enforces these, and gets them from here.
 DEPTH = 128
+INHERITED_DEPENDENCIES = 1_000_000  # that one deletion hands on
 DEFAULT_ATTEMPTS = 3
 NOTES = 1_000
 NOTE_BYTES = 1_048_576  # of all a task's notes, which are read in one call

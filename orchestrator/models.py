@@ -3,14 +3,17 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_serializer
 from pydantic.alias_generators import to_camel
 
+from orchestrator import references
 from orchestrator.inputs import ExecutionConfig, Priority, State, Verdict
 from orchestrator.memory.store import Memory
 
 Outcome = Literal["running", "completed", "failed", "cancelled", "stalled", "waiting"]
-Ending = Literal["completed", "failed", "lost", "interrupted", "released", "cancelled", "expanded", "rejected"]
+Ending = Literal[
+    "completed", "failed", "lost", "interrupted", "released", "abandoned", "cancelled", "expanded", "rejected"
+]
 
 
 class Output(BaseModel):
@@ -44,6 +47,7 @@ class Attempt(Output):
     by: str
     started_at: datetime
     ended_at: datetime
+    directory: str | None = None
     error: str | None = None
     traceback: str | None = None
 
@@ -97,10 +101,21 @@ class Task(Output):
         return self.execution_status.state
 
 
+class FilledConfig(ExecutionConfig):
+    """Its params are what the work is to be done with: results have replaced references, and nothing is wrapped."""
+
+    params: Any = None
+
+    @field_serializer("params", when_used="json")
+    def _as_they_are(self, params: Any) -> Any:
+        return references.to_document(params, protect_data=False)
+
+
 class Claim(Task):
     """A claimed task, with what its holder needs to do it."""
 
     claim_token: str
+    execution_config: FilledConfig | None = None
     dependency_results: dict[str, Any] | None = None
     earlier_errors: list[str] | None = None
     memories: list[Memory] | None = None
@@ -119,6 +134,7 @@ class Added(Output):
 class Group(Added):
     group_id: str
     main_task_id: str
+    created: bool = True  # False if a plan of that name was there already
 
 
 class Effects(Output):
@@ -130,7 +146,11 @@ class Effects(Output):
 
 
 class Change(Effects):
+    """`cancelled` names the first 1,000 tasks that cancelling a container stopped. Past that there is a count."""
+
     task: Task
+    cancelled: list[str] | None = None
+    cancelled_count: int | None = None
 
 
 class Affected(Output):
@@ -191,6 +211,7 @@ class Handler(Output):
     kind: Literal["function", "command", "mcp"] | None = None
     description: str | None = None
     parameters: dict[str, Any] | None = None
+    directory: str | None = None
     live_workers: int
     waiting: int
     running: int
@@ -208,7 +229,10 @@ class Worker(Output):
 class Briefing(Output):
     """Where an agent left off."""
 
+    workspace: str
+    notice: str | None = None
     claims: list[Claim]
+    abandoned: list[Row] | None = None  # claims of clients that have gone
     counts: dict[State, int]
     recent: list[Row] = Field(description="Newest first")
     ready: list[Row]

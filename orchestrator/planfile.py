@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from orchestrator import limits
+from orchestrator import json_slips, limits
 from orchestrator.errors import InvalidInputError
 from orchestrator.inputs import Plan
 from orchestrator.parsing import parse
@@ -20,13 +20,6 @@ _SLIPS = {
     "^```": "Remove the Markdown fence",
     "^ *\t": "If it is YAML, indent with spaces and not tabs",
     "\u00a0": "It has no-break spaces, which look like spaces and are not",
-}
-# What stands at the place where JSON stopped making sense.
-_JSON_SLIPS = {
-    r"//|/\*|#": "JSON has no comments. Remove this one, or write the plan as YAML",
-    r",\s*[\]}]": "Remove the trailing comma, which JSON does not allow",
-    "['\u2018\u2019\u201c\u201d]": 'JSON needs straight double quotes (")',
-    r"(True|False|None)\b": "JSON spells these true, false and null",
 }
 
 
@@ -94,18 +87,6 @@ def _check_size(text: str) -> None:
                 )
 
 
-def _json_cause(error: json.JSONDecodeError) -> str:
-    text, place = error.doc, error.pos
-    before = text[:place].rstrip()
-    if before.endswith(",") and text.startswith(("]", "}"), place):
-        place = len(before) - 1
-    for sign, advice in _JSON_SLIPS.items():
-        if re.compile(sign).match(text, place):
-            slip = json.JSONDecodeError("", text, place)
-            return f"line {slip.lineno} column {slip.colno}: {advice}"
-    return str(error)
-
-
 def _decode(text: str, path: Path) -> Any:
     is_json = path.suffix.lower() == ".json" or (str(path) == "-" and text.lstrip().startswith("{"))
     try:
@@ -114,14 +95,14 @@ def _decode(text: str, path: Path) -> Any:
         _check_size(text)
         return yaml.load(text, _Loader)
     except json.JSONDecodeError as error:
-        cause = _json_cause(error)
+        cause = json_slips.cause(error)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         cause = f"{error.problem}" + (f": line {mark.line + 1} column {mark.column + 1}" if mark else "")
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
     for sign, advice in _SLIPS.items():
-        cause += f". {advice}" * bool(re.search(sign, text, re.MULTILINE))
+        cause += f". {advice}" * bool(advice not in cause and re.search(sign, text, re.MULTILINE))
     raise InvalidInputError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {cause}.")
 
 

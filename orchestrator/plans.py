@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from graphlib import CycleError as GraphCycleError
 from graphlib import TopologicalSorter
 from typing import Any
@@ -106,9 +107,9 @@ class Draft(Batch):
 
     def _resolve(self, reference: int | str) -> int | str:
         """The number in this draft that a reference means, or a stored task's number as text."""
+        if isinstance(self._subtasks[0], Todo):
+            return task_number(reference)
         if isinstance(reference, str):
-            if isinstance(self._subtasks[0], Todo):
-                return task_number(reference)
             if reference in self._keys:
                 return self._keys[reference] + self._offset
             if _STORED_ID.match(reference):
@@ -134,6 +135,14 @@ class Draft(Batch):
         self._nested = True
         return parent
 
+    def _refer(self, number: int, needs: list[int | str], reference: references.ResultOf) -> int | str:
+        """Add a reference's task to `needs`, and return it as the task `number` stores it."""
+        target = self._resolve(reference.task)
+        if isinstance(target, str) and isinstance(reference, references.DocumentReference) and target not in needs:
+            raise InvalidInputError(references.unlisted(f"t{target}"))
+        needs.append(target)
+        return target if isinstance(target, str) else target - number
+
     def rest(self, number: int) -> dict[str, Any]:
         row = self.rows[number]
         if len(row) < 8:
@@ -152,14 +161,8 @@ class Draft(Batch):
         texts: dict[str, Any] = {}
         more: dict[str, Any] = {}
         fields.describe(task, texts, more)
-        params = fields.configure(config, texts, more) if config else ""
         needs = [self._resolve(reference) for reference in named] if named else []
-        if config and '"fromTask"' in params:
-            sources = {name: self._resolve(name) for _, name in references.find(config.params)}
-            needs += sources.values()
-            if sources:
-                relative = {name: to if isinstance(to, str) else to - number for name, to in sources.items()}
-                texts["sources"], more["sources"] = fields.as_text(relative), True
+        params = fields.configure(config, texts, more, partial(self._refer, number, needs)) if config else ""
         inside: list[int] = []
         outside: list[str] = []
         if needs:

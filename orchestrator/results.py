@@ -1,6 +1,6 @@
 """Reads results: a container's, which is the list of its children's, and those that params refer to."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from pydantic_core import from_json
@@ -12,13 +12,13 @@ from orchestrator.errors import InvalidInputError
 _A_CALL = 500
 
 
-def of(engine: Engine, numbers: Iterable[str]) -> dict[str, Any]:
+def of(engine: Engine, numbers: Iterable[str], states: Container[str] = ("completed", "verifying")) -> dict[str, Any]:
     """The results of those of the tasks whose work is done, by task number."""
     wanted, results, start = list(numbers), {}, 0
     while start < len(wanted):
         found = engine.read("results", {"ids": wanted[start : start + _A_CALL]})
         for number, raw in zip(wanted[start : start + len(found)], found, strict=True):
-            if not raw or raw["state"] not in ("completed", "verifying"):
+            if not raw or raw["state"] not in states:
                 continue
             if "children" in raw:
                 children = raw["children"].split()
@@ -30,18 +30,14 @@ def of(engine: Engine, numbers: Iterable[str]) -> dict[str, Any]:
     return results
 
 
-def fill_params(engine: Engine, task_id: str, params: Any, sources: dict[str, int | str]) -> Any:
-    """`params` with results in place of references.
+def fill_params(engine: Engine, task_id: str, params: Any, sources: Any) -> Any:
+    """A task's stored params, with results in the places that its `sources` list."""
+    placed = references.decode(params, sources, task_id)
+    results = of(engine, {str(reference.task)[1:] for _, reference in placed}, ["completed"])
 
-    A source is a stored task's number, or an offset from this task for one of the same plan.
-    """
-    own = int(task_id[1:])
-    numbers = {name: source if isinstance(source, str) else str(own + source) for name, source in sources.items()}
-    results = of(engine, set(numbers.values()))
+    def value_of(reference: references.ResultOf) -> Any:
+        if (number := str(reference.task)[1:]) not in results:
+            raise InvalidInputError(f"params refer to {reference.task}, which was deleted or has not completed.")
+        return references.follow(results[number], reference)
 
-    def result_of(name: str) -> Any:
-        if numbers[name] not in results:
-            raise InvalidInputError(f"params refer to t{numbers[name]}, which was deleted or has not completed.")
-        return results[numbers[name]]
-
-    return references.fill(params, result_of)
+    return references.replace(params, placed, value_of)

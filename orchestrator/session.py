@@ -4,10 +4,11 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from orchestrator import fields
 from orchestrator.engine import Engine
+from orchestrator.places import directory_entry
 from orchestrator.settings import Limit
 
 Report = tuple[Any, ...]
@@ -23,16 +24,19 @@ class Assignment(NamedTuple):
     epoch: str
     params: dict[str, Any]
     timeout_ms: int | None
-    sources: dict[str, int | str] | None
+    sources: Any  # as references.py stores them, or None
     once: bool
 
     def completed(self, result_json: str) -> Report:
         return self.task_id[1:], self.token, "completed", result_json
 
-    def failed(self, error: str, traceback: str | None, retry: bool | float) -> Report:
-        """`retry` is whether to back off and try again, or the seconds after which to."""
+    def failed(self, error: str, traceback: str | None, retry: bool | float, attempts: int | None = None) -> Report:
+        """`retry` is whether to back off and try again, or the seconds after which to.
+
+        `attempts` is how many there may be, unless the task itself says.
+        """
         delay = retry if isinstance(retry, bool) else fields.milliseconds(retry)
-        return self.task_id[1:], self.token, "failed", error, traceback or False, delay
+        return self.task_id[1:], self.token, "failed", error, traceback or False, delay, attempts or False
 
 
 def interrupted(token: str) -> Report:
@@ -77,6 +81,19 @@ class Session:
         self.engine, self.worker, self.handlers = engine, worker, list(handlers)
         self.id = session_id or secrets.token_hex(8)
         self.bell = engine.prefix + "bell"
+        self._directories: set[tuple[str, str]] = set()
+        self._where: dict[str, Any] = {"checkout": engine.place.checkout_id or False}
+
+    def note_directories(self, descriptions: Mapping[str, str]) -> None:
+        """Have each handler's attempts record the directory that its description names, if it names one."""
+        paths = {name: from_json(description).get("directory") for name, description in descriptions.items()}
+        entries = {name: directory_entry(path) for name, path in paths.items() if path}
+        self._directories = set(entries.values())
+        if len(self._directories) == 1 and len(entries) == len(paths):
+            [(shared, _)] = self._directories
+            self._where |= {"directory": shared, "directories": False}
+        else:
+            self._where |= {"directory": False, "directories": {name: entry[0] for name, entry in entries.items()}}
 
     def token_start(self, job: str) -> str:
         """How the token starts that this session would hold for a ticket."""
@@ -85,11 +102,14 @@ class Session:
 
     def enlist(self, descriptions: Mapping[str, str], limits: Mapping[str, Limit]) -> None:
         declared = {name: limit.model_dump(exclude_none=True) for name, limit in limits.items()}
-        self.engine.write("enlist", {"session": self.id, "handlers": descriptions, "limits": declared or None})
+        self.note_directories(descriptions)
+        where = {"checkout": self.engine.place.checkout, "directories": self._directories}
+        self.engine.write("enlist", {"session": self.id, "handlers": descriptions, "limits": declared or None} | where)
 
     def renew(self, *, show_jobs: bool = True) -> Pulse:
         worker = self.worker if show_jobs else None
-        return Pulse(**self.engine.write("renew", {"session": self.id, "handlers": self.handlers, "worker": worker}))
+        args = {"session": self.id, "handlers": self.handlers, "checkout": self.engine.place.checkout_id}
+        return Pulse(**self.engine.write("renew", args | {"worker": worker}))
 
     def exchange(
         self, turn: int, done: Sequence[Report], free: int, *, verify: bool = False, job: str | None = None
@@ -102,6 +122,7 @@ class Session:
             "turn": turn,
             "done": done,
             "free": free,
+            **self._where,
         }
         if verify or job:
             args |= {"verify": verify, "job": job or False}

@@ -37,6 +37,7 @@ class Record(NamedTuple):
     token: str
     due: int
     more: dict[str, Any]
+    directory: str = ""
 
     @property
     def is_container(self) -> bool:
@@ -54,6 +55,7 @@ class Snapshot:
         self.list_fields: dict[str, list[str]] = {}
         self.dependencies, self.dependents, self.children = map(self._lists, ("dependencies", "dependents", "children"))
         self.last_id = int(self._redis.hget(self.prefix + "meta", "last_id") or 0)
+        self.aside = set((self._redis.hget(self.prefix + "meta", "aside") or b"").decode().split())
         self.tags, self.groups = dict(self._hash("tags")), dict(self._hash("groups"))
         self.load = {handler: from_json(text) for handler, text in self._hash("load")}
         self.leases = set(self._scores(self.prefix + "leases"))

@@ -10,16 +10,21 @@ from orchestrator.engine import Engine
 from orchestrator.errors import InvalidInputError
 from orchestrator.inputs import Plan
 from orchestrator.plans import Batch
+from orchestrator.requests import Request, digest
 
 _BYTES_A_CALL = 300_000
 
 
 def fingerprint(plan: Plan) -> str:
-    canonical = json.dumps(plan.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
-    return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+    """Stored with a named group, so it must stay the same for the same plan from one release to the next."""
+    document = plan.model_dump(mode="json", exclude_defaults=True)
+    for config in (subtask.get("executionConfig", {}) for subtask in document["subtasks"]):
+        if config.get("maxAttempts") == limits.DEFAULT_ATTEMPTS:
+            del config["maxAttempts"]
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def send(engine: Engine, draft: Batch, request_id: str | None, **args: Any) -> dict[str, Any]:
+def send(engine: Engine, draft: Batch, request: Request | None, **args: Any) -> dict[str, Any]:
     chunks, checked, size = [], [], 0
     for number, chunk in enumerate(draft.chunks(), 1):
         chunks.append(fields.as_text(chunk))
@@ -29,11 +34,12 @@ def send(engine: Engine, draft: Batch, request_id: str | None, **args: Any) -> d
         if "outside" in chunk:
             checked.append(number)
     args |= {"count": draft.count, "levels": draft.levels, "chunks": len(chunks), "checked": checked}
+    args |= {"checkout": engine.place.checkout, "content": request and digest(chunks)}
     if size <= _BYTES_A_CALL:
         args["inline"] = chunks
     else:
         args["stage"] = _stage(engine, chunks)
-    reply: dict[str, Any] = engine.write("add", args, request_id)
+    reply: dict[str, Any] = engine.write("add", args, request)
     return reply
 
 

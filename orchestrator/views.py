@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from orchestrator import references
 from orchestrator.fields import PRIORITY_NAMES
 from orchestrator.models import Overview, Page, Row, Status, Task
 
@@ -45,10 +46,18 @@ def overview(raw: Raw) -> Overview:
     return Overview.model_validate({"counts": raw["counts"], "groups": groups, "next_cursor": raw.get("after")})
 
 
+def _params(raw: Raw) -> Any:
+    params = _json(raw, "params")
+    if "sources" not in raw:
+        return params
+    placed = references.decode(params, _json(raw, "sources"), "t" + raw["id"])
+    return references.replace(params, placed, lambda reference: reference)
+
+
 def _config(raw: Raw, more: Raw) -> Raw | None:
     config = {
         "handler": raw.get("handler"),
-        "params": _json(raw, "params"),
+        "params": _params(raw),
         "tools_required": _json(raw, "tools"),
         "retry_on_failure": False if more.get("once") else None,
         "max_attempts": more.get("max_attempts"),
@@ -110,6 +119,15 @@ def effects(raw: Raw) -> Raw:
     }
 
 
+def cancelled(raw: Raw) -> Raw:
+    """What a cancel stopped, if that was more than the task itself."""
+    if raw.get("cancelled", {}).get("count", 0) < 2:
+        return {}
+    stopped = affected(raw["cancelled"])
+    is_cut = stopped["count"] > len(stopped["ids"])
+    return {"cancelled": stopped["ids"], "cancelled_count": stopped["count"] if is_cut else None}
+
+
 def affected(raw: Raw) -> Raw:
     return {"ids": ids(sorted(map(int, raw["ids"]))), "count": raw["count"]}
 
@@ -127,7 +145,12 @@ def _why(row: Row) -> str:
     return f"{label} is ready for an agent or a person."
 
 
-def missing_handler(name: str) -> str:
+def missing_handler(name: str, checkout: str | None = None) -> str:
+    if checkout:
+        return (
+            f'The workers that offer the handler "{name}" are in other checkouts or projects. '
+            f"Its tasks wait until a worker runs in {checkout}, where they were submitted."
+        )
     return f'No live worker offers the handler "{name}". Its tasks wait until one does.'
 
 
@@ -140,12 +163,12 @@ def status(raw: Raw) -> Status:
             "main_task": task_fields(raw["main_task"]) if "main_task" in raw else None,
             "waiting_for": rows(raw.get("waiting")) or None,
             "root_causes": rows(raw.get("stuck")) or None,
-            "missing_handlers": raw.get("unserved") or None,
+            "missing_handlers": list(dict.fromkeys(name for name, *_ in raw.get("unserved", ()))) or None,
             "tasks": rows(raw["rows"]),
             "next_cursor": raw.get("after"),
         }
     )
-    reasons = [*map(missing_handler, found.missing_handlers or ())]
+    reasons = list(dict.fromkeys(missing_handler(*unserved) for unserved in raw.get("unserved", ())))
     reasons += [_why(row) for row in found.root_causes or () if row.state == "failed" or found.outcome == "stalled"]
     if found.outcome == "waiting":
         reasons += map(_why, found.waiting_for or ())

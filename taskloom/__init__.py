@@ -1,1 +1,61 @@
-"""What people use: the command line and the web board."""
+"""Task orchestration for AI agents. These are the public names. Each is imported when it is first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from orchestrator import (
+        BlockedError,
+        Claim,
+        ConflictError,
+        CycleError,
+        ExecutionConfig,
+        Group,
+        InvalidInputError,
+        MainTask,
+        NotFoundError,
+        Orchestrator,
+        Plan,
+        ResultOf,
+        StaleClaimError,
+        Status,
+        StoreError,
+        Subtask,
+        Task,
+        TaskloomError,
+        UnavailableError,
+    )
+    from workers import PermanentError, RetryAfter, Subtasks, TaskContext, handler
+
+__all__ = [
+    "BlockedError",
+    "Claim",
+    "ConflictError",
+    "CycleError",
+    "ExecutionConfig",
+    "Group",
+    "InvalidInputError",
+    "MainTask",
+    "NotFoundError",
+    "Orchestrator",
+    "PermanentError",
+    "Plan",
+    "ResultOf",
+    "RetryAfter",
+    "StaleClaimError",
+    "Status",
+    "StoreError",
+    "Subtask",
+    "Subtasks",
+    "Task",
+    "TaskContext",
+    "TaskloomError",
+    "UnavailableError",
+    "handler",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("orchestrator"), name, None) or getattr(import_module("workers"), name)

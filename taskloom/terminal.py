@@ -47,6 +47,16 @@ def counts_text(counts: Mapping[State, int]) -> str:
     return ", ".join(f"{counts[state]:,} {state}" for state in _COUNT_ORDER if counts.get(state)) or "no tasks"
 
 
+def not_run_again(status: Status) -> str:
+    assert status.main_task
+    submitted, completed = status.main_task.created_at.astimezone(), status.main_task.completed_at
+    standing = f"completed at {completed.astimezone():%F %T}" if completed else f"its outcome is {status.outcome}"
+    return (
+        f'The plan "{status.group_id}" already ran: it was submitted at {submitted:%F %T}, and {standing}. '
+        "Nothing new was stored. For a new run, pass --again."
+    )
+
+
 def print_outcome(status: Status) -> None:
     title = printable(f'{status.group_id} "{status.main_task.title}"') if status.main_task else "Tasks"
     click.echo(f"{title}: {coloured(status.outcome)} ({counts_text(status.counts)})")

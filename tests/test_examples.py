@@ -17,7 +17,7 @@ def test_the_release_waits_for_a_verdict_and_then_publishes_once(tasks, monkeypa
     assert not Path("releases.txt").exists()
     taskloom("verify", "t5", "-m", "Reads well")
     taskloom("run", "plan.yaml")
-    taskloom("run", "plan.yaml")
+    assert "already ran" in taskloom("run", "plan.yaml", code=1).stderr
     assert Path("releases.txt").read_text() == "1.0: Hello, World!\n"
 
 

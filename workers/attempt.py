@@ -10,7 +10,7 @@ from typing import Any
 from orchestrator import InvalidInputError, StaleClaimError, TaskloomError, codec, limits, results
 from orchestrator.session import Assignment, Report
 from workers.context import Services, TaskContext
-from workers.outcomes import HandlerError, PermanentError, RetryAfter, Subtasks
+from workers.outcomes import HandlerError, PermanentError, ReportedFailureError, RetryAfter, Subtasks
 from workers.runnable import Runnable
 
 log = logging.getLogger("taskloom.worker")
@@ -88,6 +88,8 @@ class Attempt:
         if self.stopped is not None:
             return self.stopped
         retry = error.seconds if isinstance(error, RetryAfter) else not isinstance(error, PermanentError)
+        if isinstance(error, ReportedFailureError):
+            return self.fail(str(error), retry, attempts=1)
         if isinstance(error, HandlerError):
             return self.fail(str(error) or type(error).__name__, retry)
         frames = error.__traceback__
@@ -96,10 +98,13 @@ class Attempt:
         summary = "".join(traceback.format_exception_only(error)).strip()
         return self.fail(summary, retry, "".join(traceback.format_exception(type(error), error, frames)))
 
-    def fail(self, error: str, retry: bool | float, trace: str | None = None) -> Report:
+    def fail(self, error: str, retry: bool | float, trace: str | None = None, attempts: int | None = None) -> Report:
+        """`attempts` is how many this kind of failure gets, unless the handler or the task says."""
         error = codec.shorten(error, limits.ERROR)
         self.log(logging.WARNING, "failed: " + error.partition("\n")[0][:300])
-        return self.assignment.failed(error, trace and codec.shorten(trace, limits.TRACEBACK), retry)
+        return self.assignment.failed(
+            error, trace and codec.shorten(trace, limits.TRACEBACK), retry, self.runnable.max_attempts or attempts
+        )
 
     def log(self, level: int, what: str) -> None:
         task_id, _, handler, attempt = self.assignment[:4]

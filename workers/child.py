@@ -13,6 +13,7 @@ import uvloop
 from orchestrator import TaskloomError, logs
 from orchestrator.connection import Server
 from orchestrator.engine import Engine
+from orchestrator.places import Place
 from orchestrator.session import Session
 from orchestrator.settings import Settings
 from workers import offered, reaper
@@ -26,7 +27,7 @@ async def _serve(
     link: Link, settings: Settings, worker: str, session_id: str, size: int, mcp_patience: float | None
 ) -> None:
     async with offered.handlers(settings, mcp_patience) as handlers:
-        engine = Engine(Server.unchecked(settings), settings.workspace, patience=0)
+        engine = Engine(Server.unchecked(settings), settings.workspace, patience=0, place=Place.of(settings))
         session = Session(engine, worker, (), session_id)
         slots = Slots(session, handlers, size, link.send)
         loop, enlisted = asyncio.get_running_loop(), asyncio.Event()
@@ -41,7 +42,8 @@ async def _serve(
 
         def announce() -> None:
             session.handlers = list(handlers)
-            link.send("ready", handlers.descriptions())
+            session.note_directories(descriptions := handlers.descriptions())
+            link.send("ready", descriptions)
 
         link.listen(deliver)
         handlers.changed = announce

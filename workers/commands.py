@@ -15,7 +15,7 @@ from orchestrator import limits
 from orchestrator.settings import Command
 from workers import environment, reaper
 from workers.context import TaskContext
-from workers.outcomes import HandlerError, PermanentError
+from workers.outcomes import HandlerError, PermanentError, ReportedFailureError
 from workers.runnable import Runnable
 from workers.templates import Template
 
@@ -136,7 +136,7 @@ def _result(command: Command, code: int, run: _Run) -> dict[str, Any]:
         ending = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
         lines = tail.split("\n")  # tools often end with advice, after the line that says what is wrong
         last = next((line for line in reversed(lines) if re.search("(?i)error|fail", line)), lines[-1]).strip()[:200]
-        raise HandlerError(
+        raise ReportedFailureError(
             f"{program} {ending}" + (f": {last}" if last else ".") + (f"\n\n{tail}" if tail != last else "")
         )
     result: dict[str, Any] = {"exitCode": code} | run.stdout.fields("output")
@@ -161,4 +161,14 @@ def runnable(name: str, command: Command, inherited: dict[str, str]) -> Runnable
 
     # Not its arguments, which may hold the operator's secrets.
     description = command.description or f"Runs {shlex.quote(command.argv[0])}. Its result has exitCode and output."
-    return Runnable(name, "command", description, template.parameters(), call, True, command.timeout)
+    return Runnable(
+        name,
+        "command",
+        description,
+        template.parameters(),
+        call,
+        True,
+        command.timeout,
+        command.max_attempts,
+        str(Path(command.cwd).resolve()),
+    )

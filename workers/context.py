@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from orchestrator import Orchestrator, Task, codec, limits, results
@@ -55,9 +55,11 @@ class TaskContext:
         return {f"t{number}": result for number, result in found.items()}
 
     def note(self, text: str) -> None:
-        """Add to the task's notes. They are written in the background, before the attempt's outcome."""
-        note, tasks, token = codec.shorten(str(text), limits.NOTE), self._services.tasks, self._assignment.token
-        self._write(lambda: tasks.set_state(self.task_id, "running", token=token, note=note))
+        """Add to the task's notes, as several if it is long. They are written before the attempt's outcome."""
+        whole, tasks, token = codec.storable(str(text)), self._services.tasks, self._assignment.token
+        for start in range(0, len(whole), limits.NOTE):
+            note = whole[start : start + limits.NOTE]
+            self._write(partial(tasks.set_state, self.task_id, "running", token=token, note=note))
 
     def progress(self, text: str) -> None:
         """Replace what the task shows as its progress. Cheap enough to call in a loop."""

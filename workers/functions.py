@@ -14,7 +14,7 @@ from typing import Annotated, Any, NotRequired, TypeVar, get_args, get_type_hint
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from orchestrator import InvalidInputError
+from orchestrator import InvalidInputError, limits
 from orchestrator.inputs import HANDLER_PATTERN
 from orchestrator.parsing import explain
 from workers.context import TaskContext
@@ -29,19 +29,26 @@ _MARK = "__taskloom_handler__"
 @overload
 def handler(function: Function, /) -> Function: ...
 @overload
-def handler(*, name: str | None = None, timeout: float | None = None) -> Callable[[Function], Function]: ...
-def handler(function: Any = None, /, *, name: str | None = None, timeout: float | None = None) -> Any:
+def handler(
+    *, name: str | None = None, timeout: float | None = None, max_attempts: int | None = None
+) -> Callable[[Function], Function]: ...
+def handler(
+    function: Any = None, /, *, name: str | None = None, timeout: float | None = None, max_attempts: int | None = None
+) -> Any:
     """Let tasks name this function, sync or async. Their params are checked against its signature.
 
-    The function itself is unchanged. `timeout` is in seconds, for tasks that set none of their own.
+    The function itself is unchanged. `timeout`, in seconds, and `max_attempts` are for tasks that set none.
     """
+
+    if max_attempts is not None and max_attempts not in range(1, limits.ATTEMPTS + 1):
+        raise ValueError(f"max_attempts is from 1 to {limits.ATTEMPTS}, not {max_attempts!r}")
 
     def mark(function: Function) -> Function:
         if not callable(function):
             raise TypeError('@handler decorates a function. To rename one, write @handler(name="...")')
         if not re.match(HANDLER_PATTERN, name or function.__name__):
             raise ValueError(f"{name or function.__name__!r} can't name a handler: use ASCII letters, digits and _.-")
-        setattr(function, _MARK, (name or function.__name__, timeout))
+        setattr(function, _MARK, (name or function.__name__, timeout, max_attempts))
         return function
 
     return mark if function is None else mark(function)
@@ -68,7 +75,7 @@ def _signature(function: Callable[..., Any]) -> tuple[TypeAdapter[Any], str | No
 
 
 def _runnable(function: Callable[..., Any]) -> Runnable:
-    name, timeout = getattr(function, _MARK)
+    name, timeout, max_attempts = getattr(function, _MARK)
     adapter, context_name = _signature(function)
     schema, validate = adapter.json_schema(), adapter.validator.validate_python
     for described in (schema, *schema["properties"].values()):
@@ -78,13 +85,16 @@ def _runnable(function: Callable[..., Any]) -> Runnable:
         try:
             arguments = validate(params)
         except ValidationError as error:
-            raise PermanentError(f'params don\'t fit the handler "{name}": {explain(error, schema)}') from None
+            # The details quote values, so they start a new line. Only an error's first line is logged.
+            raise PermanentError(f'params don\'t fit the handler "{name}":\n{explain(error, schema)}') from None
         if context_name:
             arguments[context_name] = context
         return function(**arguments)
 
     is_async = inspect.iscoroutinefunction(function)
-    return Runnable(name, "function", inspect.getdoc(function), schema, call, is_async, timeout)
+    return Runnable(
+        name, "function", inspect.getdoc(function), schema, call, is_async, timeout, max_attempts, str(Path.cwd())
+    )
 
 
 def _import(source: str) -> ModuleType:

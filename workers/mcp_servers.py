@@ -144,7 +144,15 @@ class Connection:
         name = re.sub(r"[^A-Za-z0-9_.-]", "_", f"{self._name}.{tool.name}")[: limits.NAME]
         call, server = partial(self._call, tool), self._server
         return Runnable(
-            name, "mcp", tool.description, tool.input_schema, call, True, server.timeout, server.max_attempts
+            name,
+            "mcp",
+            tool.description,
+            tool.input_schema,
+            call,
+            True,
+            server.timeout,
+            server.max_attempts,
+            server.command and server.cwd,
         )
 
     async def _offer_tools(self, client: Client) -> None:

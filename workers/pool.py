@@ -7,6 +7,7 @@ from typing import Self
 from orchestrator import InvalidInputError
 from orchestrator.connection import Server
 from orchestrator.engine import Engine
+from orchestrator.places import Place
 from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
 from workers.child_process import Options
@@ -27,7 +28,7 @@ class Pool:
         server = Server.open(settings)
         self._resources.callback(server.close)
         sweeper = self._resources.enter_context(Sweeper(Engine(server, settings.workspace)))
-        engine = Engine(server, settings.workspace, patience=0)
+        engine = Engine(server, settings.workspace, patience=0, place=Place.of(settings))
         self._supervisors = [
             Supervisor(engine, settings, Options(slots, mcp_patience), sweeper) for _ in range(processes)
         ]

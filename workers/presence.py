@@ -19,10 +19,10 @@ _LIFE = 9  # seconds for which a silent worker is still listed: it is gone by th
 class RqWorker(BaseWorker):
     """RQ's own loop spends 57 commands on a job, so only its bookkeeping is used."""
 
-    def __init__(self, connection: redis.Redis, name: str, hear: Callable[..., None], bell: str) -> None:
+    def __init__(self, connection: redis.Redis, name: str, hear: Callable[..., None], bell: str, checkout: str) -> None:
         super().__init__([], name, connection=connection, worker_ttl=_LIFE)
         self._hear, self._bell, self._closed = hear, bell, threading.Event()
-        self._unsent = [0, 0, 0.0]
+        self._checkout, self._unsent = checkout, [0, 0, 0.0]
         self.birth_date = self.last_heartbeat = now()
         threading.Thread(target=self._listen, name="bell", daemon=True).start()
 
@@ -40,7 +40,10 @@ class RqWorker(BaseWorker):
 
     def _register(self) -> None:
         with self.connection.pipeline() as pipeline:
-            pipeline.hset(self.key, mapping=self.serialize() | {"state": WorkerStatus.IDLE.value})
+            pipeline.hset(
+                self.key,
+                mapping=self.serialize() | {"state": WorkerStatus.IDLE.value, "taskloom_checkout": self._checkout},
+            )
             pipeline.expire(self.key, _LIFE)
             worker_registration.register(self, pipeline)
             pipeline.execute()

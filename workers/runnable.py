@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from orchestrator import fields
+from orchestrator.places import directory_entry
 from workers.context import TaskContext
 
 
@@ -18,6 +19,8 @@ class Runnable:
     is_async: bool
     timeout: float | None = None  # for tasks that set none
     max_attempts: int | None = None  # likewise
+    directory: str | None = None  # in which it runs, if on this machine
 
     def describe(self) -> str:
-        return fields.as_text({"kind": self.kind, "description": self.description, "parameters": self.parameters})
+        about = {"kind": self.kind, "description": self.description, "parameters": self.parameters}
+        return fields.as_text(about | {"directory": self.directory and directory_entry(self.directory)[1]})

@@ -11,6 +11,7 @@ from rq import get_current_job
 from orchestrator import TaskloomError
 from orchestrator.connection import Server
 from orchestrator.engine import Engine
+from orchestrator.places import Place
 from orchestrator.session import Session, workspace_of
 from orchestrator.settings import Settings
 from workers import offered
@@ -45,8 +46,10 @@ class _Keeper:
                 os._exit(1)  # RQ starts another horse
 
 
-async def _run(engine: Engine, worker: str, job: str) -> str | None:
-    settings = Settings.load()
+async def _run(server: Server, worker: str, job: str) -> str | None:
+    settings = Settings.load(as_named=True)
+    settings.enter_project()
+    engine = Engine(server, workspace_of(job), place=Place.of(settings))
     async with offered.handlers(settings) as handlers:
         session = Session(engine, worker, list(handlers))
         session.enlist(handlers.descriptions(), settings.limits)
@@ -66,7 +69,6 @@ def run_ticket() -> None:
     job = get_current_job()
     assert job, "only an RQ worker calls this"
     job.failure_ttl = _FAILED_TICKET_LIFE
-    engine = Engine(Server(job.connection, "the RQ worker's URL"), workspace_of(job.id))
-    if asyncio.run(_run(engine, job.worker_name or "rq", job.id)):
+    if asyncio.run(_run(Server(job.connection, "the RQ worker's URL"), job.worker_name or "rq", job.id)):
         # Without the error itself, since rq-dashboard would render that as HTML.
         raise HandlerError(f"The attempt failed. For the error: taskloom show {job.description}")

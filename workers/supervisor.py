@@ -46,7 +46,8 @@ class Supervisor:
         self._spawn()
         try:
             patient = Engine(self._engine.server, self._engine.workspace)
-            self._rq = patient.persist(partial(RqWorker, patient.redis, self.name, self.hear, self._child.session.bell))
+            bell, checkout = self._child.session.bell, self._engine.place.checkout_id or ""
+            self._rq = patient.persist(partial(RqWorker, patient.redis, self.name, self.hear, bell, checkout))
             self._supervise()
         finally:
             self._child.kill()

@@ -76,7 +76,7 @@ class Template:
             spread = names and argument == f"{{{names[0]}}}" and isinstance(values[names[0]], list)
             for filled in map(_text, values[names[0]]) if spread else [_fill(argument, values)]:
                 if filled.startswith("-") and not argument.startswith("-"):
-                    raise PermanentError(f'"{names[0]}" would be read as the option {filled[:60]!r}. {_NO_DASH}')
+                    raise PermanentError(f'"{names[0]}" would be read as an option. {_NO_DASH}\nIt is {filled[:60]!r}.')
                 if "\0" in filled:
                     raise PermanentError("An argument can't hold a NUL character.")
                 argv.append(filled)

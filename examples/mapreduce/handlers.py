@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from workers import Subtasks, handler
+from taskloom import Subtasks, handler
 
 
 @handler

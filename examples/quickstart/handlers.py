@@ -4,7 +4,7 @@ import ast
 import sysconfig
 from pathlib import Path
 
-from workers import TaskContext, handler
+from taskloom import TaskContext, handler
 
 
 @handler

@@ -201,7 +201,7 @@ def list_siblings(call: Call, args: PeekArguments) -> Reply:
     return {"tasks": peek["siblings"]} | {name: peek[name] for name in ("nextCursor",) if name in peek}
 
 
-@focus.tool("update_current_task", "writes")
+@focus.tool("update_current_task", "destroys", idempotent=True)
 def update_current_task(call: Call, args: BodyArguments) -> Reply:
     """Replace the current task's body."""
 
@@ -212,7 +212,7 @@ def update_current_task(call: Call, args: BodyArguments) -> Reply:
     return shared(call, "focus").revise(change)
 
 
-@focus.tool("switch_focus", "writes")
+@focus.tool("switch_focus", "destroys", idempotent=True)
 def switch_focus(call: Call, args: OneTask) -> Reply:
     """Make another task the current one. A completed one is reopened."""
 
@@ -239,7 +239,7 @@ def _after(stack: Share, item: Item) -> Reply:
     return {"task": _view(item, stack)} | ({"current": here["task"]} if "task" in here else here)
 
 
-@focus.tool("remove_task", "destroys")
+@focus.tool("remove_task", "destroys", idempotent=True)
 def remove_task(call: Call, args: OneTask) -> Reply:
     """Remove a task and its subtasks from view. The completed ones stay in get_completed_tasks."""
 

@@ -1,6 +1,7 @@
 """The `simple` toolset: six tools on the user's private list, all of which each of the user's clients is shown."""
 
 from mcp_gateway import replies
+from mcp_gateway.arguments import left_unchanged
 from mcp_gateway.toolset import Call, NoArguments, Reply, Toolset
 from mcp_gateway.toolsets.sharing import shared
 from orchestrator.inputs import Input, ItemId, Paging, Priority, Tags, Title
@@ -61,26 +62,27 @@ def list_todos(call: Call, args: Paging) -> Reply:
     return replies.sliced("todos", [*todos.outline], args, lambda item: _view(item, todos))
 
 
-@simple.tool("TODO-Complete", "writes")
+@simple.tool("TODO-Complete", "writes", idempotent=True)
 def complete(call: Call, args: OneTodo) -> Reply:
     """Mark a todo as completed."""
     return _list(call).revise(lambda todos: {"todo": _view(todos.get_any(args.id).set_status("completed"), todos)})
 
 
-@simple.tool("TODO-Update", "writes")
+@simple.tool("TODO-Update", "destroys", idempotent=True)
 def update(call: Call, args: UpdateArguments) -> Reply:
     """Change a todo's text, and its priority or tags if they are given."""
 
     def change(todos: Share) -> Reply:
         item = todos.get_any(args.id)
+        is_filler = args.tags == [] and (args.task != item.title or args.priority not in (None, item.priority))
         item.title, item.priority = args.task, args.priority or item.priority
-        item.tags = item.tags if args.tags is None else args.tags
-        return {"todo": _view(item, todos)}
+        item.tags = item.tags if args.tags is None or is_filler else args.tags
+        return {"todo": _view(item, todos)} | ({"warnings": [left_unchanged("tags")]} if is_filler else {})
 
     return _list(call).revise(change)
 
 
-@simple.tool("TODO-Delete", "destroys")
+@simple.tool("TODO-Delete", "destroys", idempotent=True)
 def delete(call: Call, args: OneTodo) -> Reply:
     """Delete a todo."""
 
@@ -93,7 +95,7 @@ def delete(call: Call, args: OneTodo) -> Reply:
     return _list(call).revise(change)
 
 
-@simple.tool("TODO-ClearCompleted", "destroys")
+@simple.tool("TODO-ClearCompleted", "destroys", idempotent=True)
 def clear_completed(call: Call, args: NoArguments) -> Reply:
     """Delete your completed todos, and return them. Those of another running client stay."""
 

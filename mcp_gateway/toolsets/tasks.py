@@ -9,7 +9,7 @@ from mcp_gateway.cancellation import Handover
 from mcp_gateway.threads import look, on_thread
 from mcp_gateway.toolset import Call, Reply, Toolset
 from mcp_gateway.waits import Target
-from orchestrator import InvalidInputError, NotFoundError, limits, listing, views
+from orchestrator import InvalidInputError, NotFoundError, limits, listing
 from orchestrator.inputs import (
     Changes,
     ClaimRequest,
@@ -33,7 +33,8 @@ tasks = Toolset(
     """Taskloom keeps tasks in a graph that agents, workers and people share. Plan with createTaskGroup: a task \
 becomes ready when its dependencies complete, and the main task completes with its subtasks.
 A task with executionConfig.handler is run by workers, with retries: see listHandlers, then waitForTasks. In its \
-params, {"fromTask": key, "path": "files.0"} is replaced by that part of another task's result.
+params, {"fromTask": key, "path": "files.0"} is replaced by that part of another task's result; a task outside the \
+plan must also be in dependencies. {"literal": value} is plain data.
 Any other task is yours: claimTasks, do the work, then updateExecutionStatus with the claimToken and completed \
 (with a result) or failed (with an error). Use addSubtasks if it proves too big.
 A task with a verificationMethod holds back what follows until updateVerificationStatus gives a verdict.
@@ -119,8 +120,8 @@ class ResumeArguments(Input):
 def _with_warning(call: Call, task: Task) -> Reply:
     reply: Reply = {"task": task.dump()}
     handler = task.execution_config and task.execution_config.handler
-    if handler and task.state in ("pending", "ready", "scheduled") and not call.tasks.is_offered(handler):
-        reply["warnings"] = [views.missing_handler(handler)]
+    if handler and task.state in ("pending", "ready", "scheduled") and (why := call.tasks.why_unserved(handler)):
+        reply["warnings"] = [why]
     return reply
 
 
@@ -136,8 +137,6 @@ def _first_ids(added: Added, main_id: str | None = None) -> Reply:
 
 
 def _status(call: Call, target: Target, limit: int = 50, cursor: str | None = None) -> Reply:
-    listing.check_cursor(cursor)
-
     def page(rows: int) -> Reply:
         status = call.tasks.status(target, limit=rows, cursor=cursor).dump()
         if "mainTask" in status:  # a long one must not crowd out the rows
@@ -182,7 +181,8 @@ def update_todo(call: Call, args: UpdateArguments) -> Reply:
 
 @tasks.tool("deleteTodo", "destroys", idempotent=True)
 def delete_todo(call: Call, args: DeleteArguments) -> Reply:
-    """Delete a task for good. force also deletes its subtasks and releases its dependents."""
+    """Delete a task for good. Its dependents inherit its dependencies. force is needed if it has subtasks, or
+    others still need it or its result."""
     return call.tasks.delete(args.id, force=args.force).dump_as("deleted")
 
 
@@ -309,9 +309,9 @@ def list_handlers(call: Call, args: HandlerArguments) -> Reply:
 
 @tasks.tool("resumeWork", "writes", reading=lambda _: True, idempotent=True)
 def resume_work(call: Call, args: ResumeArguments) -> Reply:
-    """Get your claims back, with what changed lately and what is ready, stuck or awaiting a verdict."""
-    reply = call.tasks.resume(args.agent).dump()
-    return reply | {"claims": []} if call.identity.role == "read" else reply
+    """Get your claims back, with what changed lately and what is ready, stuck or awaiting a verdict. To take over one
+    that is listed as abandoned, pass its id to claimTasks."""
+    return call.tasks.resume(args.agent, with_claims=call.identity.role != "read").dump()
 
 
 @tasks.resource("todo://list", "Open tasks")

@@ -32,7 +32,10 @@ function attempts.flush()
 end
 
 function attempts.entry(task, outcome, ended)
-  return { attempt = task.attempts, outcome = outcome, by = task.holder, started_at = task.started, ended_at = ended }
+  return {
+    attempt = task.attempts, outcome = outcome, by = task.holder, started_at = task.started, ended_at = ended,
+    directory = task.directory ~= '' and tables.get('directories', task.directory) or nil,
+  }
 end
 
 local function remember(task, entry)
@@ -40,7 +43,7 @@ local function remember(task, entry)
   call.write('RPUSH', key, cjson.encode(entry))
   call.write('LTRIM', key, -KEPT_ATTEMPTS, -1)
   call.spent = call.spent + 2
-  task.more.history, task.holder = true, ''
+  task.more.history, task.holder, task.directory = true, '', ''
 end
 
 -- A plain success stays in the record, which saves most tasks a history of their own. This moves it
@@ -58,7 +61,7 @@ end
 local function drop_claim(task)
   local more = task.more
   task.token = ''
-  if more.lease then more.lease, more.graced, more.user = nil, nil, nil end
+  if more.lease then more.lease, more.graced, more.user, more.client = nil, nil, nil, nil end
 end
 
 -- Ends the current attempt. The caller then moves the task.
@@ -78,9 +81,9 @@ local function number(task, holder)
   task.holder, task.started = holder, call.now
 end
 
-function attempts.start(task, holder, token)
+function attempts.start(task, holder, token, directory)
   number(task, holder)
-  task.token = token
+  task.token, task.directory = token, directory or ''
   states.transition(task, 'running')
 end
 
@@ -90,7 +93,7 @@ function attempts.adopt(task, holder, token)
   if task.state == 'running' then return end
   local started = token and task.started or call.now
   if token then
-    task.more.numbered, holder = true, task.more.lapsed.holder
+    task.more.numbered, holder, task.directory = true, task.more.lapsed.holder, task.more.lapsed.directory or ''
     if task.state ~= 'ready' then states.transition(task, 'ready') end
   end
   number(task, holder)
@@ -110,12 +113,12 @@ function attempts.complete(task, result)
   states.transition(task, 'completed')
 end
 
--- `retry` is false for none, true to back off, or a delay.
-function attempts.fail(task, problem, traceback, retry)
+-- `retry` is false for none, true to back off, or a delay. `allowed` is how many attempts its handler asks for.
+function attempts.fail(task, problem, traceback, retry, allowed)
   local more = task.more
   attempts.close(task, 'failed', problem, traceback)
   more.failures = (more.failures or 0) + 1
-  if not retry or more.once or more.failures >= (more.max_attempts or DEFAULT_ATTEMPTS) then
+  if not retry or more.once or more.failures >= (more.max_attempts or allowed or DEFAULT_ATTEMPTS) then
     return states.transition(task, 'failed')
   end
   if retry == true then
@@ -128,7 +131,7 @@ end
 -- The token and the claim's terms stay, so that a late result counts if it comes before the next taker.
 function attempts.lose(task, problem)
   local more, token = task.more, task.token
-  more.lapsed = { holder = task.holder, lease = more.lease, user = more.user }
+  more.lapsed = { holder = task.holder, lease = more.lease, user = more.user, client = more.client, directory = task.directory }
   attempts.close(task, 'lost', problem)
   more.losses, task.token = (more.losses or 0) + 1, token
   states.transition(task, (more.once or more.losses >= MAX_LOSSES) and 'failed' or 'ready')
@@ -192,8 +195,9 @@ function attempts.require_token(task, token)
   end
 end
 
-function attempts.lease(task, term, user)
-  task.more.lease, task.more.graced, task.more.user, task.due = term, nil, user, call.now + term
+function attempts.lease(task, term, user, client)
+  local more = task.more
+  more.lease, more.graced, more.user, more.client, task.due = term, nil, user, client, call.now + term
   records.touch(task)
 end
 

@@ -4,7 +4,7 @@
 -- before then leaves the store as it was.
 local call = {}
 
-local FORMAT = 1
+local FORMAT = 2 -- format 1 is a part of it, so a workspace moves up with its first write
 -- A unit is about one task read or written. Valkey's clock stands still in a script, so we count.
 local BUDGET = 1500
 local MOST_ARGUMENTS = 4000 -- `unpack` fails near 8,000. Even, so that pairs stay together.
@@ -28,12 +28,12 @@ function call.open(workspace, space)
     call.workspace, call.space = workspace, space
   end
   local prefix = call.prefix
-  local meta = redis.call('HMGET', prefix .. 'meta', 'format', 'skew', 'budget', 'operation', 'limits')
+  local meta = redis.call('HMGET', prefix .. 'meta', 'format', 'skew', 'budget', 'operation', 'limits', 'aside')
   local time = redis.call('TIME')
   call.now = time[1] * 1000 + math.floor(time[2] / 1000) + (tonumber(meta[2]) or 0)
   call.clock = format('%d', call.now)
   call.budget, call.spent = tonumber(meta[3]) or BUDGET, 0
-  call.versioned, call.suspended = meta[1], meta[4]
+  call.versioned, call.suspended, call.aside = tonumber(meta[1]) == FORMAT, meta[4], meta[6]
   call.limits = meta[5] and cjson.decode(meta[5]) or {}
   if tonumber(meta[1] or 0) > FORMAT then
     call.refuse('store', 'Workspace "' .. workspace .. '" is stored in format ' .. meta[1]

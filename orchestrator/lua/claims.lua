@@ -4,20 +4,28 @@ local claims = {}
 local DEFAULT_LEASE = 1800000
 local SCANNED_A_STEP = 100
 
+local function has_gone(client)
+  return string.match(client, '^gateway%-') and redis.call('GET', call.prefix .. 'client:' .. client) ~= '1'
+end
+
 -- Any call with a claim's token renews it, and takes it up again if it has lapsed untaken.
-function claims.renew(task, token, user)
+function claims.renew(task, token, user, client)
   local terms = task.more
   if task.state == 'ready' then
     terms, task.more.numbered = task.more.lapsed, true
-    attempts.start(task, terms.holder, token)
+    attempts.start(task, terms.holder, token, terms.directory)
   end
-  if task.state == 'running' then attempts.lease(task, terms.lease or DEFAULT_LEASE, terms.user or user) end
+  if task.state ~= 'running' then return end
+  -- An agent that kept its token through a restart of its gateway has not abandoned the task.
+  local holder = terms.client
+  if client and (not holder or has_gone(holder)) then holder = client end
+  attempts.lease(task, terms.lease or DEFAULT_LEASE, terms.user or user, holder)
 end
 
 local function take(task, args, outcome)
   local token = string.sub(redis.sha1hex(args.secret .. task.id), 1, 24)
-  attempts.start(task, args.agent, token)
-  attempts.lease(task, args.lease, args.user)
+  attempts.start(task, args.agent, token, checkouts.register_directory(args.directory))
+  attempts.lease(task, args.lease, args.user, args.client)
   table.insert(outcome.claims, { id = task.id, token = token })
 end
 
@@ -30,6 +38,12 @@ end
 
 local function take_named(task, args, outcome)
   local label, tool = records.label(task), missing_tool(task.id, args.tools)
+  if args.take_over and task.more.client == args.take_over then
+    args.lease = args.lease or task.more.lease
+    attempts.release(task, 'abandoned')
+  elseif args.take_over and not args.lease then
+    call.refuse('conflict', label .. ' is no longer abandoned.')
+  end
   if task.more.counts then
     call.refuse('conflict', label .. " is a container, which can't be claimed. Claim one of its subtasks.")
   elseif task.handler ~= '' then
@@ -61,7 +75,8 @@ function steps.actions.claim_from(priority, after)
   end
 end
 
--- In: agent, user, secret (random), lease, limit, and any of group, id, tools (a set), swept.
+-- In: agent, user, client, secret (random), lease, limit, and any of directory, group, id, tools (a set), swept.
+-- With id, take_over names a gone client whose claim may be ended first. With no lease, that claim's term is kept.
 -- Out: {id, token} for each claim, by priority and then order; or overdue, to ask for a sweep first.
 steps.operations.claim = {
   phases = { function(args, outcome)

@@ -10,9 +10,35 @@ function crew.held(session)
   return redis.call('SMEMBERS', call.prefix .. 'held:' .. session)
 end
 
--- Every handler that a worker has offered or a task has waited for, or a sample of very many.
-function crew.handlers(most)
-  return redis.call('SRANDMEMBER', call.prefix .. 'queues', most or 1000)
+-- A sample of the handlers that a worker has offered or a task has waited for.
+function crew.some_handlers(most)
+  return redis.call('SRANDMEMBER', call.prefix .. 'queues', most)
+end
+
+-- How many live workers may run a handler for a checkout, up to `most`. No stock worker sees what is set aside.
+function crew.workers_for(handler, checkout, most, is_aside)
+  return rq.listeners(rq.queue(handler, 2), most, checkout and function(worker)
+    if not worker then return not is_aside end
+    return checkouts.allows(checkout, handler, worker ~= '' and worker or nil)
+  end)
+end
+
+-- The routes that a worker may take from, and the handler of each that is set aside. Those are older, so come first.
+function crew.routes(args)
+  if not call.aside then return args.handlers end
+  local routes, handler_of, offered = {}, {}, {}
+  for _, handler in ipairs(args.handlers) do
+    offered[handler] = true
+  end
+  for _, aside in ipairs(tickets.aside()) do
+    if offered[aside[2]] and checkouts.allows(aside[3], aside[2], args.checkout) then
+      routes[#routes + 1], handler_of[aside[1]] = aside[1], aside[2]
+    end
+  end
+  for _, handler in ipairs(args.handlers) do
+    routes[#routes + 1] = handler
+  end
+  return routes, handler_of
 end
 
 -- A handler's limit is the strictest that any live session declares.
@@ -33,14 +59,20 @@ local function merge_limits(session, declared)
   tables.set('meta', 'limits', next(merged) ~= nil and cjson.encode(merged))
 end
 
--- In: session, handlers (name to description), limits. Starts the session's lease.
+-- In: session, handlers (name to description), limits, directories, checkout. Starts the session's lease.
 steps.operations.enlist = {
   phases = { function(args)
     tables.set('sessions', args.session, tables.get('sessions', args.session) or '0')
     call.write('ZADD', call.prefix .. 'leases', call.digits(call.now + LEASE), args.session)
     merge_limits(args.session, args.limits)
+    local checkout = checkouts.register(args.checkout)
+    for _, directory in ipairs(args.directories) do
+      checkouts.register_directory(directory)
+    end
     for handler, description in pairs(args.handlers) do
-      if tables.get('handlers', handler) ~= description then tables.set('handlers', handler, description) end
+      for _, name in ipairs({ handler, checkout and checkouts.qualify(handler, checkout) }) do
+        if tables.get('handlers', name) ~= description then tables.set('handlers', name, description) end
+      end
       call.batch('SADD', call.prefix .. 'queues', handler)
       for priority = 1, 3 do
         rq.list_queue(rq.queue(handler, priority))
@@ -49,7 +81,7 @@ steps.operations.enlist = {
   end },
 }
 
--- In: session, handlers, and worker if RQ is to show its jobs.
+-- In: session, handlers, checkout (its id), and worker if RQ is to show its jobs.
 -- Out: alive (false once the lease has lapsed), running, waiting, suspended, tokens (those held, as one string),
 -- and turn (that of the session's last whole exchange, or -1 if one may be under way).
 steps.operations.renew = {
@@ -69,9 +101,8 @@ steps.operations.renew = {
     if args.worker then rq.show_executions(args.worker, jobs, LEASE) end
     outcome.running, outcome.waiting, outcome.suspended = #held, 0, rq.is_suspended()
     tables.preload('load', args.handlers)
-    for _, handler in ipairs(args.handlers) do
-      local load = tickets.load(handler)
-      outcome.waiting = outcome.waiting + load[1] + load[2] + load[3]
+    for _, route in ipairs((crew.routes(args))) do
+      outcome.waiting = outcome.waiting + tickets.waiting(route)
     end
   end },
 }
@@ -117,15 +148,20 @@ function crew.reap(resumed)
   return #lapsed == 10
 end
 
--- In: names, or nothing for all. Out: for each handler, its description, live workers and load.
+-- In: names, most_workers (to count), checkout. Out: for as many as the budget allows, its description, the live
+-- workers that may run it for the caller's checkout, and its load.
 function views.reads.handlers(args)
-  local found = {}
-  for _, name in ipairs(args.names or crew.handlers()) do
-    local load = tickets.load(name)
-    found[#found + 1] = {
-      name = name, description = tables.get('handlers', name) or nil, limit = call.limits[name],
-      workers = #rq.listeners(rq.queue(name, 2), args.names and 1 or 1000),
-      waiting = load[1] + load[2] + load[3], running = tickets.running(name),
+  local found, checkout = {}, checkouts.suppose(args.checkout)
+  for i, name in ipairs(args.names) do
+    if i > 1 and call.spent > call.budget + 1000 then break end
+    local waiting = 0
+    for _, route in ipairs(tickets.routes(name)) do
+      waiting = waiting + tickets.waiting(route)
+    end
+    local description = checkout and tables.get('handlers', checkouts.qualify(name, checkout)) or tables.get('handlers', name)
+    found[i] = {
+      name = name, description = description or nil, limit = call.limits[name],
+      workers = crew.workers_for(name, checkout, args.most_workers), waiting = waiting, running = tickets.running(name),
     }
   end
   return found

@@ -12,8 +12,32 @@ function steps.visitors.refuse_survivor(dependent, id)
     .. (steps.operation.name == 'delete' and ', or pass force.' or '.'))
 end
 
-function steps.visitors.check_doomed(task, even_completed)
-  if even_completed or task.state ~= 'completed' then steps.each('dependents', task.id, 'refuse_survivor', task.id) end
+function steps.visitors.check_doomed(task)
+  steps.each('dependents', task.id, 'refuse_survivor', task.id)
+end
+
+local function refuse_needed(dependent)
+  call.refuse('conflict', records.label(dependent) .. ' has not completed, and needs the result of '
+    .. records.label(records.find(steps.operation.args.id)) .. '. Wait for it, or pass force.')
+end
+
+function steps.visitors.refuse_unfinished(dependent)
+  if dependent.state ~= 'completed' then refuse_needed(dependent) end
+end
+
+function steps.visitors.refuse_referring(dependent, id)
+  for _, source in ipairs(dependent.state ~= 'completed' and texts.sources(dependent) or {}) do
+    if source == id then refuse_needed(dependent) end
+  end
+end
+
+-- Dependents are given a task's result, and so are those of its containers, as part of theirs.
+local function check_result(task)
+  if not tables.get('result', task.id) then return steps.each('dependents', task.id, 'refuse_referring', task.id) end
+  while task do
+    steps.each('dependents', task.id, 'refuse_unfinished')
+    task = records.parent(task)
+  end
 end
 
 -- Drops every doomed id from a surviving task's list, in one pass however many there are.
@@ -80,8 +104,13 @@ steps.operations.delete = {
       steps.visitors.doom(task)
     end,
     function(args)
-      if not args.force then steps.each('scratch', 'doomed', 'check_doomed', false) end
+      if args.force then return end
+      local task = records.find(args.id)
+      if task.state == 'completed' then check_result(task) else steps.visitors.check_doomed(task) end
     end,
+    inheritance.trace,
+    inheritance.check_size,
+    inheritance.hand_over,
     deletes.cut,
     function(args)
       family.detach(records.find(args.id))

@@ -2,6 +2,7 @@
 local dispatch = { POSTPONED = 1000 }
 
 local MINUTE = 60000
+local NONE = {}
 local MOST_BYTES = 2000000 -- of params in one reply
 
 -- How many more of a handler's tasks may start now, and if its rate is what limits that, how soon
@@ -20,7 +21,8 @@ end
 
 function dispatch.start(task, args)
   -- With the turn, since a failover can make the same ticket be claimed twice.
-  attempts.start(task, args.worker, args.session .. '.' .. task.id .. '.' .. call.digits(task.serial) .. '.' .. args.turn_text)
+  attempts.start(task, args.worker, args.session .. '.' .. task.id .. '.' .. call.digits(task.serial) .. '.' .. args.turn_text,
+    args.directories and args.directories[task.handler] or args.directory)
   local limit = call.limits[task.handler]
   if limit and limit.per_minute then
     local key = call.prefix .. 'starts:' .. task.handler
@@ -43,26 +45,28 @@ local function endangers(task, session, claimed)
   return false
 end
 
--- Shares out free slots, each to the handler with the fewest running, so a slow one can't fill them all.
-local function share(handlers, priority, free, allowed)
-  if #handlers == 1 then
-    return handlers, { [handlers[1]] = math.min(free, tickets.load(handlers[1])[priority], allowed[handlers[1]]) }
+-- Shares out free slots, each to the route whose handler has the fewest running, so a slow one can't fill them all.
+local function share(routes, handler_of, priority, free, allowed)
+  if #routes == 1 then
+    return routes, { [routes[1]] = math.min(free, tickets.load(routes[1])[priority]) }
   end
   local shares, room, running, candidates = {}, {}, {}, {}
-  for _, handler in ipairs(handlers) do
-    room[handler] = math.min(tickets.load(handler)[priority], allowed[handler])
-    if room[handler] > 0 then
-      candidates[#candidates + 1] = handler
-      shares[handler], running[handler] = 0, tickets.running(handler)
+  for _, route in ipairs(routes) do
+    local handler = handler_of[route] or route
+    if tickets.load(route)[priority] > 0 and allowed[handler] > 0 then
+      candidates[#candidates + 1] = route
+      shares[route], room[handler], running[handler] = 0, allowed[handler], tickets.running(handler)
     end
   end
   for _ = 1, free do
-    local best
-    for _, handler in ipairs(candidates) do
-      if shares[handler] < room[handler] and (not best or running[handler] < running[best]) then best = handler end
+    local best, best_handler
+    for _, route in ipairs(candidates) do
+      local handler = handler_of[route] or route
+      local has_room = room[handler] > 0 and shares[route] < tickets.load(route)[priority]
+      if has_room and (not best or running[handler] < running[best_handler]) then best, best_handler = route, handler end
     end
     if not best then break end
-    shares[best], running[best] = shares[best] + 1, running[best] + 1
+    shares[best], room[best_handler], running[best_handler] = shares[best] + 1, room[best_handler] - 1, running[best_handler] + 1
   end
   return candidates, shares
 end
@@ -70,24 +74,28 @@ end
 -- Claims up to `args.free` tasks into `outcome.claimed`. Sets `outcome.again` to how soon it is worth
 -- asking again without being told.
 function dispatch.claim(args, outcome)
-  local handlers, allowed, urgency, claimed, bytes = {}, {}, 3, outcome.claimed, 0
-  tables.preload('load', args.handlers)
-  for i = 1, #args.handlers do
-    local handler = args.handlers[(i + args.turn) % #args.handlers + 1] -- ties go to each in turn
-    local load = tickets.may_wait(handler) and tickets.load(handler)
-    local waiting, wait = load and load[1] + load[2] + load[3] or 0, nil
+  local routes, allowed, urgency, claimed, bytes = {}, {}, 3, outcome.claimed, 0
+  local offered, handler_of = crew.routes(args)
+  handler_of = handler_of or NONE
+  tables.preload('load', offered)
+  local first = #offered - #args.handlers
+  for i = 1, #offered do
+    local route = offered[i <= first and i or first + (i + args.turn) % #args.handlers + 1] -- ties go to each in turn
+    local load = tickets.may_wait(route) and tickets.load(route)
+    local handler, waiting, wait = handler_of[route] or route, load and load[1] + load[2] + load[3] or 0, nil
     if waiting > 0 then
-      handlers[#handlers + 1] = handler
+      routes[#routes + 1] = route
       urgency = load[1] > 0 and 1 or load[2] > 0 and urgency > 2 and 2 or urgency
       allowed[handler], wait = dispatch.allowance(handler)
       if wait and waiting > allowed[handler] then outcome.again = math.min(wait, outcome.again or wait) end
     end
   end
-  if #handlers == 0 or rq.is_suspended() then return end
+  if #routes == 0 or rq.is_suspended() then return end
   for priority = urgency, 3 do
-    local candidates, shares = share(handlers, priority, args.free - #claimed, allowed)
-    for _, handler in ipairs(candidates) do
-      local wanted, more = shares[handler], true
+    local candidates, shares = share(routes, handler_of, priority, args.free - #claimed, allowed)
+    for _, route in ipairs(candidates) do
+      local handler = handler_of[route] or route
+      local wanted, more = math.min(shares[route], allowed[handler]), true
       while wanted > 0 and more do
         if bytes > MOST_BYTES or call.spent > 2 * call.budget + 1000 then
           outcome.again = 0
@@ -96,10 +104,15 @@ function dispatch.claim(args, outcome)
         local tasks, ids = nil, {}
         -- A few first, so that tasks with large params don't come by the hundred.
         local batch = #claimed == 0 and 4 or math.ceil(MOST_BYTES / 4 / (bytes / #claimed + 1))
-        tasks, more = tickets.pop(handler, priority, math.min(wanted, batch))
+        tasks, more = tickets.pop(route, priority, math.min(wanted, batch))
         for _, task in ipairs(tasks) do
+          local owner = checkouts.of(task)
           if task.state == 'failed' then
             resets.retry(task)
+            outcome.again = 0
+          elseif owner and owner ~= args.checkout and not checkouts.allows(owner, handler, args.checkout) then
+            tickets.set(task, 'queued', owner)
+            records.touch(task)
             outcome.again = 0
           elseif endangers(task, args.session, claimed) then
             states.schedule(task, call.now + dispatch.POSTPONED)

@@ -1,7 +1,8 @@
 -- Changes one stored task: its text, settings, dependencies, group, state and verdict, all or nothing.
 --
 -- In: id, user, and any of token, texts, more, priority, handler, dependencies (with `keep`, added to
--- those that it has), group ('' leaves its group), note, state, result, error, verdict.
+-- those that it has), group ('' leaves its group), note, state, result, error, verdict, client, checkout,
+-- and unlisted: {id, refusal} for each task that must already be a dependency.
 -- Out: the task, what it unblocked, and the containers that it completed.
 
 local function new_parent(task, args)
@@ -11,16 +12,21 @@ local function new_parent(task, args)
   return main
 end
 
--- Which of some ids the task already depends on.
-local function among_dependencies(task, ids)
-  local wanted, found = {}, {}
-  for _, id in ipairs(ids) do
-    wanted[id] = true
+-- A reference always keeps its dependency, and one from a document makes none by itself.
+local function honour_references(task, args)
+  local listed = args.unlisted and lists.among('dependencies', task.id, views.map(args.unlisted, function(pair) return pair[1] end))
+  for _, pair in ipairs(args.unlisted or {}) do
+    if not listed[pair[1]] then call.refuse('invalid', pair[2]) end
   end
-  for id in string.gmatch(lists.text('dependencies', task.id), '%d+') do
-    if wanted[id] then found[id] = true end
+  if not args.dependencies or args.keep or args.texts.sources ~= nil then return end
+  local sources, given = texts.sources(task), {}
+  local current = lists.among('dependencies', task.id, sources)
+  for _, id in ipairs(args.dependencies) do
+    given[id] = true
   end
-  return found
+  for _, id in ipairs(sources) do
+    if current[id] and not given[id] then args.dependencies[#args.dependencies + 1], given[id] = id, true end
+  end
 end
 
 -- A container's own state does not tell, since a cancelled one may hold finished work.
@@ -36,7 +42,7 @@ local require_unstarted = steps.visitors.require_unstarted
 local function check_graph(task, args)
   local parent, added = new_parent(task, args), false
   if args.dependencies then
-    local current = among_dependencies(task, args.dependencies)
+    local current = lists.among('dependencies', task.id, args.dependencies)
     for _, id in ipairs(args.dependencies) do
       records.get(id)
       added = added or not current[id]
@@ -87,6 +93,7 @@ local function check(args, outcome)
   if task.more.counts and args.more and args.more.not_before then
     call.refuse('conflict', records.label(task) .. ' has subtasks. Set notBefore on those.')
   end
+  honour_references(task, args)
   check_graph(task, args)
   if reopens(task, args) then steps.visitors.guard(task) end
 end
@@ -107,7 +114,7 @@ end
 
 -- Returns the change in the number of things that the task waits for.
 local function set_dependencies(task, args)
-  local current, parent, change = among_dependencies(task, args.dependencies), records.parent(task), 0
+  local current, parent, change = lists.among('dependencies', task.id, args.dependencies), records.parent(task), 0
   if not args.keep then
     change = (parent and parent.waits > 0 and 1 or 0) - task.waits
     for number = 1, lists.page_count('dependencies', task.id) do
@@ -129,7 +136,7 @@ function steps.visitors.look_outside(task)
 end
 
 local function move(task, parent)
-  local old = records.parent(task)
+  local old, checkout = records.parent(task), checkouts.of(task)
   local change = (parent and parent.waits > 0 and 1 or 0) - (old and old.waits > 0 and 1 or 0)
   family.detach(task)
   task.root, task.order, task.more.outside = task.id, 0, true
@@ -142,6 +149,7 @@ local function move(task, parent)
     task.order = parent.more.last_order
     family.attach(task, parent)
   end
+  if checkout then checkouts.assign(task, checkout) end
   steps.each('dependents', task.id, 'look_outside')
   return change
 end
@@ -150,6 +158,10 @@ local function configure(task, args)
   local ticket = task.ticket
   tickets.set(task, '')
   if args.handler and args.handler ~= task.handler and ticket == 'failed' then ticket = '' end
+  -- Whoever names a handler submits that work.
+  if args.checkout and args.handler and args.handler ~= '' and args.handler ~= task.handler then
+    checkouts.assign(task, checkouts.register(args.checkout))
+  end
   task.priority, task.handler = args.priority or task.priority, args.handler or task.handler
   if task.state == 'ready' then ticket = task.handler ~= '' and 'queued' or '' end
   tickets.set(task, ticket)
@@ -184,7 +196,7 @@ local function apply(args)
   set_fields(task, args)
   if retagged then texts.index_tags(task) end
   if args.note then texts.note(task, args.user, args.note) end
-  if args.token and task.handler == '' then claims.renew(task, args.token, args.user) end
+  if args.token and task.handler == '' then claims.renew(task, args.token, args.user, args.client) end
   -- Each part of an edit sees a container as the part before left it, just as it would any other task.
   if args.texts and args.texts.method ~= nil then steps.actions.settle(task.id) end
   if args.state then moves.state(task, args) end

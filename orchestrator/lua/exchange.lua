@@ -1,7 +1,8 @@
 -- A worker's one call: record every finished slot and claim for every free one.
 --
--- In: session, worker, turn, handlers, free, done, and optionally verify or job.
---   done    {id, token, 'completed', result} | {id, token, 'failed', error, traceback, retry}
+-- In: session, worker, turn, handlers, free, done, and optionally checkout, directory, directories, verify or job.
+--   directory  the id of the one in which its handlers run, but for those that `directories` names
+--   done    {id, token, 'completed', result} | {id, token, 'failed', error, traceback, retry, attempts allowed}
 --           | {id, token, 'interrupted'}
 --   turn    counts the session's calls. A repeat claims nothing and gets the same tasks again.
 --   verify  also return the tokens that the session still holds
@@ -22,7 +23,7 @@ local function finish(args)
       if outcome == 'completed' then
         attempts.complete(task, report[4] ~= 'null' and report[4])
       elseif outcome == 'failed' then
-        attempts.fail(task, report[4], report[5] or nil, report[6])
+        attempts.fail(task, report[4], report[5] or nil, report[6], report[7])
       else
         attempts.release(task, outcome)
       end
@@ -41,6 +42,7 @@ local function claim_job(args, outcome)
   for _, handler in ipairs(args.handlers) do
     offered = offered or handler == task.handler
   end
+  offered = offered and checkouts.allows(checkouts.of(task), task.handler, args.checkout)
   -- A stock worker can't skip a queue, so what it may not run steps aside for a while.
   if not offered or allowed <= 0 then return states.schedule(task, call.now + (offered and wait or dispatch.POSTPONED)) end
   task.stock = true

@@ -66,6 +66,20 @@ function lists.text(name, id)
   return table.concat(pages)
 end
 
+-- Which of some ids are in a list, as a set.
+function lists.among(name, id, ids)
+  local wanted, found = {}, {}
+  for _, other in ipairs(ids) do
+    wanted[other] = true
+  end
+  local text = lists.text(name, id)
+  call.spent = call.spent + #text / 300
+  for other in string.gmatch(text, '%d+') do
+    if wanted[other] then found[other] = true end
+  end
+  return found
+end
+
 function lists.remove(name, id, item)
   for number = lists.page_count(name, id), 1, -1 do
     local text = lists.page(name, id, number)

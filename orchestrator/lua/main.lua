@@ -22,9 +22,15 @@ local function is_refusal(problem)
   return type(problem) == 'table' and problem.refusal
 end
 
+-- A caller's own request id has a digest of its arguments after a slash.
+local function split_request(request)
+  local id, content = string.match(request, '^([^/]*)(.*)')
+  return call.prefix .. 'request:' .. id, content
+end
+
 local function remember(request, operation)
-  call.write('SET', call.prefix .. 'request:' .. request,
-    cjson.encode({ name = operation.name, outcome = operation.outcome }), 'PX', REQUEST_LIFE)
+  local key, content = split_request(request)
+  call.write('SET', key, cjson.encode({ content = content, outcome = operation.outcome }), 'PX', REQUEST_LIFE)
 end
 
 -- Whoever ends a suspended operation leaves its outcome under this name, for its caller to collect.
@@ -72,10 +78,13 @@ local function write(name, args, request)
   elseif call.suspended then
     return 'B'
   end
-  local earlier = request and redis.call('GET', call.prefix .. 'request:' .. request)
+  local key, content = split_request(request or '')
+  local earlier = request and redis.call('GET', key)
   if earlier then
     earlier = cjson.decode(earlier)
-    if earlier.name ~= name then call.refuse('conflict', 'That request id was already used for something else.') end
+    if earlier.content ~= content then
+      call.refuse('conflict', 'That request id was already used for another call, so nothing was changed. Use a new one.')
+    end
     return conclude(name, earlier.outcome, args)
   end
   steps.begin(name, args, request)

@@ -6,12 +6,14 @@ function steps.visitors.cancel(task)
   attempts.revoke(task, 'cancelled')
   if task.more.counts then
     task.more.cancelled = true
+    steps.report('cancelled', task.id)
     states.recount(task)
     steps.each('children', task.id, 'cancel')
   elseif task.state == 'failed' then
     tickets.set(task, '')
   else
     states.transition(task, 'cancelled')
+    steps.report('cancelled', task.id)
   end
 end
 

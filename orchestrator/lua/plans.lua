@@ -41,6 +41,7 @@ function plans.add_row(row, args, first)
     if parent.more.not_before and not rest.past then task.more.not_before = math.max(parent.more.not_before, task.more.not_before or 0) end
     family.attach(task, parent)
   end
+  if args.owner then checkouts.assign(task, args.owner) end
   tables.set('title', task.id, row[6])
   if row[7] ~= '' then tables.set('params', task.id, row[7]) end
   if rest.texts then
@@ -56,7 +57,7 @@ function plans.add_row(row, args, first)
     family.name_group(task, rest.group ~= '' and rest.group or nil)
   elseif rest.container and not parent then
     task.more.last_order = args.count - 1
-    family.name_group(task, args.name)
+    family.name_group(task, args.again and records.brief(args.name, 100) .. '-' .. task.id or args.name)
     if args.name then tables.set('fingerprints', task.id, args.fingerprint) end
   end
   if rest.container then family.make_container(task) end
@@ -109,10 +110,15 @@ end
 
 local function check(args, outcome)
   local existing = args.name and tables.get('groups', args.name)
-  if existing then
+  args.again = args.again and existing and true or nil
+  if existing and not args.again then
+    local owner, way_out = checkouts.of(records.find(existing)), 'Choose another groupId, or delete its main task t' .. existing
     if tables.get('fingerprints', existing) ~= args.fingerprint then
-      call.refuse('conflict', 'Group "' .. args.name .. '" already exists with a different plan. '
-        .. 'Choose another groupId, or delete its main task t' .. existing .. '.')
+      call.refuse('conflict', 'Group "' .. args.name .. '" already exists with a different plan. ' .. way_out .. '.')
+    elseif owner and args.checkout and checkouts.describe(owner).tree ~= cjson.decode(args.checkout.description).tree
+      and args.has_handlers then
+      call.refuse('conflict', 'Group "' .. args.name .. '" was submitted from ' .. checkouts.describe(owner).path
+        .. ', and runs there. ' .. way_out .. ', or make a new run with --again.')
     end
     outcome.first, outcome.repeated, args.inline = tonumber(existing), true, nil
     if args.stage then call.write('UNLINK', call.prefix .. 'stage:' .. args.stage) end
@@ -159,19 +165,22 @@ local function add(args, outcome)
   local last = tables.counter('last_id')
   outcome.first, args.first_order = last + 1, 0
   tables.set('meta', 'last_id', call.digits(last + args.count))
-  if args.parent then open_parent(records.find(args.parent), args) end
+  local parent = args.parent and records.find(args.parent)
+  args.owner = checkouts.register(args.checkout) or parent and checkouts.of(parent)
+  if parent then open_parent(parent, args) end
   steps.push('add_chunk', 1)
 end
 
 -- In: count, chunks, checked (the chunks with outside references), inline or stage, levels;
--- name and fingerprint for a named group; parent or group, and token, to add to a stored task.
--- Out: the first id, the group's name, and with `show` the first task.
+-- checkout; name, fingerprint, has_handlers and again for a named group; parent or group, and token, to add to a
+-- stored task.
+-- Out: the first id, the group's name, repeated if that was there already, and with `show` the first task.
 steps.operations.add = {
   phases = { check, search, add },
   reply = function(outcome, args)
     local first = records.find(call.digits(outcome.first))
     return {
-      first = outcome.first, group_id = first and records.find(first.root).more.group or nil,
+      first = outcome.first, repeated = outcome.repeated, group_id = first and records.find(first.root).more.group or nil,
       task = args.show and first and views.task(first) or nil,
     }
   end,

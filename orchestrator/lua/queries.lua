@@ -81,14 +81,24 @@ function views.reads.ready(args)
   return { rows = rows }
 end
 
--- In: user, agent, after. Out: the {id, token} that the agent holds among a page of running tasks.
+-- In: after, or an id. Out: agents' claims among a page of running tasks, as {id, token, user, agent, client}.
 function views.reads.held(args)
-  local members, found = lanes.range({ 'running' }, nil, 500, args.after), {}
-  for _, id in ipairs(lanes.ids(members)) do
-    local task = records.find(id)
-    if task.more.user == args.user and task.holder == args.agent then found[#found + 1] = { id = id, token = task.token } end
+  local members, found = args.id and {} or lanes.range({ 'running' }, nil, 500, args.after), {}
+  for _, id in ipairs(args.id and { args.id } or lanes.ids(members)) do
+    local task = records.get(id)
+    if task.more.lease then found[#found + 1] = { id, task.token, task.more.user, task.holder, task.more.client or '' } end
   end
   return { claims = found, after = members[500] }
+end
+
+-- In: ids. Out: the cards of those that exist.
+function views.reads.cards(args)
+  local cards = {}
+  for _, id in ipairs(args.ids) do
+    local task = records.find(id)
+    if task then cards[#cards + 1] = views.card(task) end
+  end
+  return cards
 end
 
 -- In: limit. Out: unfinished tasks that are past their due date, the longest overdue first.

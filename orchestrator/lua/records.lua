@@ -10,7 +10,9 @@
 --   more           what most tasks lack: counts (a container's children, by standing), depth, group,
 --                  last_order, outside, not_before, timeout, max_attempts, once, failures, losses,
 --                  numbered, resets, lease, graced, user, lapsed, verify, verdict, cancelled,
---                  closed, reopened, expanded, sources, erred, history, notes, note_bytes, missed, due_at
+--                  closed, reopened, expanded, sources, erred, history, notes, note_bytes, missed, due_at,
+--                  client, checkout, aside
+--   directory      the id of the directory in which that attempt runs, or '', which is not stored
 local records = {}
 
 -- The user's text, one hash for each. The engine stores it and hands it back unread.
@@ -73,7 +75,7 @@ function records.find(id)
         id = id, stored = row, state = row[1], root = row[2], parent = row[3], order = row[4], waits = row[5],
         priority = row[6], handler = row[7], attempts = row[8], serial = row[9], ticket = row[10],
         created = row[11], changed = row[11] + row[12], holder = row[13], started = row[11] + row[14],
-        token = row[15], due = row[16], more = row[17],
+        token = row[15], due = row[16], more = row[17], directory = row[18] or '',
       }
       task.lane, task.standing = lanes.of(task), records.standing(task)
       call.spent = call.spent + 0.6
@@ -119,7 +121,7 @@ function records.create(id, priority, handler, more)
   local task = {
     id = id, state = 'pending', root = id, parent = '', order = 0, waits = 0, priority = priority,
     handler = handler, attempts = 0, serial = 0, ticket = '', created = now, changed = now, holder = '',
-    started = now, token = '', due = 0, more = more, standing = 'pending',
+    started = now, token = '', due = 0, more = more, directory = '', standing = 'pending',
   }
   loaded[id] = task
   records.touch(task)
@@ -133,7 +135,7 @@ function records.encode(task)
     .. digits(task.serial) .. ',"' .. task.ticket .. '",' .. (created == call.now and call.clock or digits(created)) .. ','
     .. digits(task.changed - created) .. ',' .. (holder == '' and '""' or encode(holder)) .. ','
     .. digits(task.started - created) .. ',"' .. task.token .. '",' .. digits(task.due) .. ','
-    .. (next(more) and encode(more) or '{}') .. ']'
+    .. (next(more) and encode(more) or '{}') .. (task.directory == '' and ']' or ',"' .. task.directory .. '"]')
 end
 
 function records.changed()

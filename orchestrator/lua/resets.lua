@@ -79,7 +79,7 @@ steps.operations.reset = {
     function(args) visitors.collect(records.get(args.id)) end,
     function(args)
       if not args.dependents then steps.each('scratch', 'reset', 'guard') end
-      steps.each('scratch', 'doomed', 'check_doomed', true)
+      steps.each('scratch', 'doomed', 'check_doomed')
     end,
     deletes.cut,
     deletes.erase,

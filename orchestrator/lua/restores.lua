@@ -54,12 +54,13 @@ local function next_order(task)
   return main.more.last_order
 end
 
--- `past` has state, attempts, and any of created, changed, holder, started, order, due, history, notes, origin,
+-- `past` has state, attempts, and any of created, changed, holder, started, directory, order, due, history, notes, origin,
 -- and joins: a stored parent, with the task's tags and whether it is a container.
 function restores.apply(task, past)
   if past.joins then join(task, past.joins, past.state) end
   task.attempts, task.order, task.created = past.attempts, past.order or next_order(task), past.created or task.created
   task.holder, task.started = past.holder or '', past.started or task.created
+  task.directory = checkouts.register_directory(past.directory)
   restore_list(task, 'history', past.history)
   restore_list(task, 'notes', past.notes)
   if past.origin then

@@ -134,13 +134,18 @@ function rq.show_executions(worker, jobs, lease)
   if #jobs > 0 then call.write('PEXPIRE', key, lease) end
 end
 
--- The names of the live workers, ours or stock, that listen to a queue.
-function rq.listeners(queue, most)
-  local names, prefix = {}, RQ_PREFIX .. ':worker:'
+-- How many live workers, ours or stock, listen to a queue, up to `most`. `accepts` is given each one's checkout: its
+-- id, '' for none, or false for a stock worker, which does not say.
+function rq.listeners(queue, most, accepts)
+  local count = 0
   for _, key in ipairs(redis.call('SRANDMEMBER', RQ_PREFIX .. ':workers:' .. queue, 1000)) do
-    if #names < most and redis.call('EXISTS', key) == 1 then names[#names + 1] = string.sub(key, #prefix + 1) end
+    if count == most then break end
+    call.spent = call.spent + 0.3
+    if redis.call('EXISTS', key) == 1 and (not accepts or accepts(redis.call('HGET', key, 'taskloom_checkout'))) then
+      count = count + 1
+    end
   end
-  return names
+  return count
 end
 
 return rq

@@ -34,17 +34,26 @@ local function group_outcome(main, by_lane)
   return 'waiting', causes.trace(found, { main })
 end
 
--- The handlers of some ready tasks that no live worker listens for.
+-- The handlers of some ready tasks that no live worker may run, each as {handler, path}. The path is that of the
+-- task's checkout, if the handler has workers elsewhere.
 local function unserved(tasks)
-  local names, seen = {}, {}
+  local found, seen = {}, {}
   for _, task in ipairs(tasks) do
-    local queue = task.ticket == 'queued' and rq.queue(task.handler, task.priority)
-    if queue and not seen[queue] and not seen[task.handler] and #rq.listeners(queue, 1) == 0 then
-      names[#names + 1], seen[task.handler] = task.handler, true
+    local handler, checkout = task.handler, checkouts.of(task)
+    local name = checkouts.qualify(handler, checkout or '')
+    if task.ticket == 'queued' and not seen[name] then
+      seen[name] = true
+      local is_served = rq.listeners(rq.queue(tickets.route(task), task.priority), 1) > 0
+      if checkout and not (is_served and task.more.aside) then
+        is_served = crew.workers_for(handler, checkout, 1, task.more.aside) > 0
+      end
+      if not is_served then
+        local is_elsewhere = checkout and crew.workers_for(handler, nil, 1) > 0
+        found[#found + 1] = { handler, is_elsewhere and checkouts.describe(checkout).path or nil }
+      end
     end
-    if queue then seen[queue] = true end
   end
-  return names
+  return found
 end
 
 local function explain(reply, found, ready)

@@ -9,7 +9,7 @@ local HANDLERS_A_SWEEP = 20
 local TICKET_PATIENCE = 10000
 
 local function check_ticket(task, empty)
-  local job, queue = rq.job_id(task.id, task.serial), rq.queue(task.handler, task.priority)
+  local job, queue = rq.job_id(task.id, task.serial), rq.queue(tickets.route(task), task.priority)
   local status = rq.status(job)
   if not status or status == 'canceled' then
     task.in_queue = false
@@ -46,7 +46,7 @@ end
 -- A queue that is longer than its ready tasks may end in failed tickets that someone requeued.
 -- One that is shorter has lost some, so the walk above speeds up.
 local function check_requeued(_, outcome)
-  for _, handler in ipairs(crew.handlers(HANDLERS_A_SWEEP)) do
+  for _, handler in ipairs(crew.some_handlers(HANDLERS_A_SWEEP)) do
     for priority = 1, 3 do
       local key = rq.queue_key(rq.queue(handler, priority))
       local surplus = redis.call('LLEN', key) - tickets.load(handler).before[priority]

@@ -76,6 +76,11 @@ function tables.set(name, field, value)
   end
 end
 
+-- Lets a read use a value that may not have been stored yet.
+function tables.suppose(name, field, value)
+  cache(name)[field] = value
+end
+
 function tables.forget(name)
   values[name], dirty[name] = nil, nil
 end

@@ -27,6 +27,16 @@ function texts.set(task, fields)
   end
 end
 
+-- The ids of the tasks whose results a task's params refer to. See references.py.
+function texts.sources(task)
+  local ids = {}
+  for _, source in pairs(task.more.sources and cjson.decode(tables.get('sources', task.id)) or {}) do
+    local target = type(source) == 'table' and source[1] or source
+    ids[#ids + 1] = type(target) == 'string' and target or call.digits(task.id + target)
+  end
+  return ids
+end
+
 function texts.note(task, author, text)
   local count, bytes = (task.more.notes or 0) + 1, (task.more.note_bytes or 0) + #text
   if count > MOST_NOTES or bytes > MOST_NOTE_BYTES then

@@ -3,6 +3,9 @@
 -- `task.ticket` says what RQ should show: queued, started, failed or nothing. It is `stock` while
 -- a plain `rq worker` runs the task, since that worker keeps the job itself. `tickets.save` makes
 -- RQ agree when the call ends, so a ticket issued and taken in one call is written once.
+--
+-- A ticket waits on a route, which has a load and a queue for each priority. That is its handler's name, until a
+-- worker of another checkout meets it and sets it aside, as "handler@checkout". So one checkout pays nothing for this.
 local tickets = {}
 
 local RUNNING = 4 -- a load is {high, medium, low, running}
@@ -28,6 +31,33 @@ function tickets.load(handler)
   return load
 end
 
+function tickets.route(task)
+  return task.more.aside and checkouts.qualify(task.handler, task.more.aside) or task.handler
+end
+
+-- The routes on which tickets have been set aside, each as {route, handler, checkout}.
+function tickets.aside()
+  local routes = {}
+  for route, handler, checkout in string.gmatch(call.aside or '', '((%S+)@(%S+))') do
+    routes[#routes + 1] = { route, handler, checkout }
+  end
+  return routes
+end
+
+-- A handler's own route, and those of its tickets that are set aside.
+function tickets.routes(handler)
+  local routes = { handler }
+  for _, aside in ipairs(call.aside and tickets.aside() or NONE) do
+    if aside[2] == handler then routes[#routes + 1] = aside[1] end
+  end
+  return routes
+end
+
+function tickets.waiting(route)
+  local load = tickets.load(route)
+  return load[1] + load[2] + load[3]
+end
+
 -- A quick no for the idle handlers of a worker that has many.
 function tickets.may_wait(handler)
   return loads[handler] or tables.get('load', handler)
@@ -40,30 +70,40 @@ end
 -- Taking an id from the middle of a long list is slow. It is left there for workers to skip, and
 -- the queue is compacted once most of it is stale.
 local function unqueue(task)
-  local queue = rq.queue(task.handler, task.priority)
+  local route = tickets.route(task)
+  local queue = rq.queue(route, task.priority)
   local length = redis.call('LLEN', rq.queue_key(queue))
   call.spent = call.spent + 1
   if length <= SHORT_QUEUE then
     call.write('LREM', rq.queue_key(queue), 1, rq.job_id(task.id, task.serial))
   elseif steps.mark('compact:', queue) then
-    steps.later('compact', task.handler, task.priority)
+    steps.later('compact', route, task.priority)
   end
 end
 
-function tickets.set(task, status)
+-- With `aside`, a checkout's id, a queued ticket goes on that checkout's route.
+function tickets.set(task, status, aside)
   local before, load = task.ticket, loads[task.handler] or tickets.load(task.handler)
   if before == 'queued' then
-    load[task.priority] = load[task.priority] - 1
+    local left = task.more.aside and tickets.load(tickets.route(task)) or load
+    left[task.priority] = left[task.priority] - 1
     if task.in_queue ~= false then unqueue(task) end
+    if task.more.aside then task.more.aside, task.was_aside = nil, true end
   elseif before == 'started' or before == 'stock' then
     load[RUNNING] = load[RUNNING] - 1
   end
   task.ticket = status
   if status == 'started' or status == 'stock' then load[RUNNING] = load[RUNNING] + 1 end
   if status == 'queued' then
+    local route = task.handler
+    if aside then
+      task.more.aside = aside
+      route = tickets.route(task)
+      load = tickets.load(route)
+    end
     load[task.priority] = load[task.priority] + 1
     task.serial, task.in_queue = task.serial + 1, false
-    local queue = rq.queue(task.handler, task.priority)
+    local queue = rq.queue(route, task.priority)
     local waiting = fresh[queue] or { taken = 0 }
     fresh[queue] = waiting
     waiting[#waiting + 1] = task
@@ -155,9 +195,9 @@ function tickets.save(task)
   if status == '' or status == 'stock' then return end
   local job, queue = rq.job_id(task.id, task.serial), rq.queue(task.handler, task.priority)
   if status == 'queued' then
-    rq.enqueue(job, queue, task)
+    rq.enqueue(job, task.more.aside and rq.queue(tickets.route(task), task.priority) or queue, task)
   elseif status == 'started' then
-    rq.start(job, queue, task, same_queue)
+    rq.start(job, queue, task, same_queue and not task.was_aside)
   elseif before ~= 'stock' then
     keep('failed', job, queue, task)
   end
@@ -174,22 +214,33 @@ local function flush_ended()
   end
 end
 
+-- Keeps the list of the routes that have tickets set aside.
+local function list_aside(route, is_waiting)
+  local routes = { is_waiting and route or nil }
+  for other in string.gmatch(call.aside or '', '%S+') do
+    if other ~= route then routes[#routes + 1] = other end
+  end
+  call.aside = routes[1] and table.concat(routes, ' ') or false
+  tables.set('meta', 'aside', call.aside)
+end
+
 function tickets.flush()
   if ended then flush_ended() end
-  for handler, load in pairs(loads) do
+  for route, load in pairs(loads) do
     local before, changed = load.before, load[RUNNING] ~= load.before[RUNNING]
-    local waiting = load[1] + load[2] + load[3]
-    local wake = call.limits[handler] and waiting > 0 and load[RUNNING] < before[RUNNING]
+    local waiting, handler = load[1] + load[2] + load[3], string.match(route, '^[^@]*')
+    local wake = call.limits[route] and (waiting > 0 or call.aside) and load[RUNNING] < before[RUNNING]
     for priority = 1, 3 do
       changed = changed or load[priority] ~= before[priority]
       if before[priority] == 0 and load[priority] > 0 then
         wake = true
-        rq.list_queue(rq.queue(handler, priority))
+        rq.list_queue(rq.queue(route, priority))
         call.batch('SADD', call.prefix .. 'queues', handler)
       end
     end
     if changed then
-      tables.set('load', handler, waiting + load[RUNNING] > 0 and string.format('[%d,%d,%d,%d]', unpack(load)))
+      tables.set('load', route, waiting + load[RUNNING] > 0 and string.format('[%d,%d,%d,%d]', unpack(load)))
+      if route ~= handler then list_aside(route, waiting > 0) end
     end
     if wake then call.ring('work ' .. handler) end
   end

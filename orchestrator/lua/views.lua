@@ -72,7 +72,7 @@ function views.change(outcome)
   return {
     task = task and views.task(task) or nil, unblocked = unblocked,
     unblocked_count = outcome.unblocked and outcome.unblocked.count,
-    auto_completed = outcome.auto_completed and outcome.auto_completed.ids,
+    auto_completed = outcome.auto_completed and outcome.auto_completed.ids, cancelled = outcome.cancelled,
   }
 end
 

@@ -6,12 +6,12 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from orchestrator import fields, limits, views
+from orchestrator import fields, limits, references, views
 from orchestrator.engine import Engine
 from orchestrator.errors import InvalidInputError
 from orchestrator.memory.store import Memories, Memory
 from orchestrator.outlines import Space
-from orchestrator.parsing import parse
+from orchestrator.parsing import parse, task_number
 from orchestrator.transfer.records import FORMAT, Cargo, Counters, Header, SpaceRecord, TaskRecord
 
 HEADER = "taskloom"
@@ -24,9 +24,6 @@ def _task(raw: views.Raw) -> dict[str, Any]:
     task["executionStatus"].pop("leaseExpiresAt", None)
     if counters := {name: raw["more"][name] for name in Counters.model_fields if name in raw["more"]}:
         task["counters"] = counters
-    if "sources" in raw:
-        sources = from_json(raw["sources"]).items()
-        task["sources"] = {name: f"t{to if isinstance(to, str) else int(raw['id']) + to}" for name, to in sources}
     return task
 
 
@@ -60,10 +57,25 @@ def export(engine: Engine) -> Iterator[str]:
     yield fields.as_text({"end": {"lines": count}})
 
 
+def _from_first_format(task: TaskRecord) -> TaskRecord:
+    """Format 1 named a task's sources apart from its params, and wrote out the default number of attempts."""
+    if config := task.execution_config:
+        if config.max_attempts == limits.DEFAULT_ATTEMPTS:
+            config.max_attempts = None
+        if task.sources:
+            sources: dict[str, int | str] = {name: task_number(source) for name, source in task.sources.items()}
+            try:
+                placed = references.decode(config.params, sources, task.id)
+            except KeyError as error:
+                raise InvalidInputError(f"params refer to {error}, which is not among its sources.") from None
+            config.params, task.sources = references.replace(config.params, placed, lambda reference: reference), {}
+    return task
+
+
 def _add(cargo: Cargo, kind: str, value: Any) -> None:
-    if kind == HEADER and isinstance(value, dict) and str(value.get("format")) != str(FORMAT):
+    if kind == HEADER and isinstance(value, dict) and str(value.get("format")) not in ("1", str(FORMAT)):
         raise InvalidInputError(
-            f"It is in export format {value.get('format')}, and this Taskloom reads format {FORMAT}."
+            f"It is in export format {value.get('format')}, and this Taskloom reads up to format {FORMAT}."
         )
     if kind not in _MODELS:
         raise InvalidInputError(f'"{kind[:60]}" is not a kind of line in an export.')
@@ -71,7 +83,8 @@ def _add(cargo: Cargo, kind: str, value: Any) -> None:
     if isinstance(record, Header):
         cargo.header = record
     elif isinstance(record, TaskRecord):
-        cargo.tasks.append(record)
+        is_first_format = cargo.header and cargo.header.format == 1
+        cargo.tasks.append(_from_first_format(record) if is_first_format else references.read_in(record))
     elif isinstance(record, Memory):
         cargo.memories.append(record)
     elif isinstance(record, SpaceRecord):

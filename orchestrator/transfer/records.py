@@ -13,7 +13,7 @@ from orchestrator.memory.store import Memory
 from orchestrator.models import Attempt, Output, TaskNote
 from orchestrator.outlines import Item, Kind
 
-FORMAT = 1
+FORMAT = 2
 OTHER_FIELDS = "## Other fields from "  # heads the part of a description that keeps what has no place of its own
 STARTED = ("running", "verifying", "completed", "failed")
 FINISHED = ("completed", "cancelled")
@@ -54,7 +54,7 @@ class TaskRecord(Described):
     subtask_count: Count | None = None
     dependencies: list[str] = []
     execution_config: ExecutionConfig | None = None
-    sources: dict[str, str] = {}  # the task that each fromTask in its params means
+    sources: dict[str, str] = {}  # in format 1, the task that each fromTask in its params means
     result: Any = None
     history: Annotated[list[Attempt], Field(max_length=limits.HISTORY + 1)] = []
     notes: Annotated[list[TaskNote], Field(max_length=limits.NOTES)] = []

@@ -5,7 +5,9 @@ from typing import Any
 from orchestrator import codec, fields, limits
 from orchestrator.errors import InvalidInputError
 from orchestrator.models import Attempt, TaskNote
+from orchestrator.places import directory_entry
 from orchestrator.plans import NO_PARENT, Batch
+from orchestrator.references import ResultOf
 from orchestrator.transfer.joining import Joining
 from orchestrator.transfer.records import FINISHED, TaskRecord
 from orchestrator.transfer.repair import Repair
@@ -38,6 +40,7 @@ def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict
     ):
         last = history.pop()  # a plain success lives in the record
         past["holder"], times["started"] = last.by, last.started_at
+        past["directory"] = last.directory and directory_entry(last.directory)
     past |= {name: fields.timestamp(time) for name, time in times.items() if time}
     past |= {"history": [*map(_entry, history)], "notes": [*map(_entry, task.notes)]}
     more |= {"history": bool(history), "notes": len(task.notes), "erred": bool(status.last_error)}
@@ -101,13 +104,13 @@ class Restoration(Batch):
         texts: dict[str, Any] = {"links": links and fields.as_text(links)}
         more: dict[str, Any] = {}
         fields.describe(task, texts, more)
-        params = fields.configure(config, texts, more) if config else ""
-        if task.sources:
+
+        def target_of(reference: ResultOf) -> int | str:
             # A source that is gone becomes the task itself, which has no result while it runs.
-            found = {
-                name: self._stored.get(to) or self._places.get(to, place) - place for name, to in task.sources.items()
-            }
-            texts["sources"], more["sources"] = fields.as_text(found), True
+            source = str(reference.task)
+            return self._stored.get(source) or self._places.get(source, place) - place
+
+        params = fields.configure(config, texts, more, target_of) if config else ""
         rest: dict[str, Any] = {"past": _past(task, more, texts) | {"origin": origin}}
         if children or task.subtask_count is not None:
             rest["container"], rest["past"]["state"] = True, task.state

@@ -40,6 +40,7 @@ complete_group = _completer(
     lambda tasks: [(one.main_task.group_id or "", one.main_task.title) for one in tasks.overview().groups]
 )
 plan = click.argument("plan", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+again_flag = click.option("--again", is_flag=True, help="Make a new run of a named plan that is stored already.")
 
 
 def task_id(tasks: Orchestrator, name: str) -> str:

@@ -7,8 +7,10 @@ from typing import Any
 import click
 from pydantic_core import from_json
 
-from orchestrator import InvalidInputError, Orchestrator, views
-from orchestrator.models import Change
+from orchestrator import InvalidInputError, Orchestrator, Plan, references
+from orchestrator.inputs import Todo
+from orchestrator.models import Affected, Change
+from orchestrator.parsing import parse
 from taskloom import terminal
 from taskloom.commands import arguments, options
 
@@ -19,6 +21,9 @@ def _report(change: Change, as_json: bool) -> None:
     click.echo(terminal.task_line(change.task.id, change.task.state, change.task.title))
     for row in change.unblocked:
         click.echo(terminal.task_line(row.id, row.state, row.title, "unblocked"))
+    if change.cancelled:
+        stopped = Affected(ids=change.cancelled, count=change.cancelled_count or len(change.cancelled))
+        click.echo(f"That cancelled {terminal.some_ids(stopped)}.")
     if change.auto_completed:
         click.echo(f"That completed {', '.join(change.auto_completed)}.")
     return None
@@ -26,13 +31,14 @@ def _report(change: Change, as_json: bool) -> None:
 
 @click.command()
 @arguments.plan
+@arguments.again_flag
 @options.json_flag
 @options.with_tasks
-def submit(tasks: Orchestrator, plan: Path, as_json: bool) -> None:
+def submit(tasks: Orchestrator, plan: Path, again: bool, as_json: bool) -> None:
     """Store a JSON or YAML plan (- for standard input), and print its group's id."""
-    from orchestrator import planfile
-
-    group = tasks.submit(planfile.read(plan))
+    group = tasks.submit(Plan.read(plan), again=again)
+    if not group.created:
+        terminal.warn(terminal.not_run_again(tasks.status(group.group_id, limit=1)))
     for warning in group.warnings or ():
         terminal.warn(warning)
     return terminal.print_json(group.dump()) if as_json else terminal.say(group.group_id)
@@ -60,9 +66,9 @@ def add(tasks: Orchestrator, title: str, handler: str | None, params: str | None
     except ValueError as error:
         raise InvalidInputError(f"--params is not JSON: {error}.") from None
     lists = {name: list(fields[name]) for name in ("tags", "dependencies")}
-    task = tasks.add({"title": title, "execution_config": config, **fields, **lists})
-    if handler and not tasks.is_offered(handler):
-        terminal.warn(views.missing_handler(handler))
+    task = tasks.add(references.read_in(parse(Todo, {"title": title, "execution_config": config, **fields, **lists})))
+    if handler and (reason := tasks.why_unserved(handler)):
+        terminal.warn(reason)
     return (
         terminal.print_json({"task": task.dump()})
         if as_json
@@ -121,11 +127,11 @@ def verify(tasks: Orchestrator, task: str, reject: bool, notes: str | None, as_j
 
 @click.command()
 @arguments.task()
-@click.option("--force", is_flag=True, help="Also delete its subtasks, and release its dependents.")
+@click.option("--force", is_flag=True, help="Although it has subtasks, dependents or a result that is needed.")
 @options.json_flag
 @options.with_tasks
 def delete(tasks: Orchestrator, task: str, force: bool, as_json: bool) -> None:
-    """Delete a task or a group for good."""
+    """Delete a task or a group for good. Its dependents inherit its dependencies."""
     deletion = tasks.delete(arguments.task_id(tasks, task), force=force)
     reply = deletion.dump_as("deleted")
     return terminal.print_json(reply) if as_json else click.echo(f"Deleted {terminal.some_ids(deletion)}.")

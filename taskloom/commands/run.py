@@ -3,41 +3,58 @@
 import logging
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 
-from orchestrator import Orchestrator, logs
+from orchestrator import ConflictError, NotFoundError, Orchestrator, Plan, logs, workspaces
 from orchestrator.feed import Feed
 from orchestrator.settings import Settings
 from taskloom import terminal, watching
 from taskloom.commands import arguments, options
 from taskloom.commands.services import local_workers
 
+_ENDED = ("completed", "failed", "cancelled")
+
+
+def _refuse_if_ended(tasks: Orchestrator, plan: Plan, as_json: bool) -> None:
+    try:
+        earlier = tasks.status(plan.group_id) if plan.group_id else None
+    except NotFoundError:
+        return
+    if earlier and earlier.group_id == plan.group_id and earlier.outcome in _ENDED:
+        tasks.submit(plan)  # refuses another plan of that name, or another checkout's, with that reason
+        if as_json:
+            terminal.print_json(earlier.dump() | {"created": False})
+        raise ConflictError(terminal.not_run_again(earlier))
+
 
 @click.command()
 @arguments.plan
+@arguments.again_flag
 @options.workers_flag(1)
 @options.worker_flags
 @click.option("--json", "as_json", is_flag=True, help="Print the final status as JSON.")
 @options.with_settings
-def run(settings: Settings, plan: Path, workers: int, concurrency: int, as_json: bool) -> None:
+def run(settings: Settings, plan: Path, again: bool, workers: int, concurrency: int, as_json: bool) -> None:
     """Submit a JSON or YAML plan, run it on workers and show its progress.
 
     Exits with 0 if it completed, 1 if it did not, and 2 for bad input. Ctrl-C leaves the plan stored.
+    A named plan that was interrupted carries on. One that had already ended is not run, and exits with 1.
     """
-    from orchestrator import planfile
-
-    checked = planfile.read(plan)
+    checked = Plan.read(plan)
     logs.configure(settings.log_format, logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with (
-        Orchestrator.from_settings(settings) as tasks,
-        local_workers(settings, workers, concurrency, mcp_patience=None) as pool,
-    ):
+    with ExitStack() as resources:
+        tasks = resources.enter_context(Orchestrator.from_settings(settings))
+        if notice := workspaces.upgrade_notice(tasks.engine):
+            terminal.warn(notice)
+        if not again:  # before there are workers, which may finish a plan that is being carried on
+            _refuse_if_ended(tasks, checked, as_json)
+        pool = resources.enter_context(local_workers(settings, workers, concurrency, mcp_patience=None))
         feed = Feed(tasks.engine)
-        group = tasks.submit(checked)
+        group = tasks.submit(checked, again=again)
         titles = dict(zip(group.task_ids, (subtask.title for subtask in checked.subtasks), strict=True))
         watcher = watching.Watcher(tasks, group.group_id, feed, sys.stderr if as_json else sys.stdout, titles)
         with suppress(KeyboardInterrupt):

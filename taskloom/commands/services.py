@@ -115,21 +115,19 @@ def mcp(settings: Settings, toolsets: str, max_wait: float, workers: int, concur
 
     options.start_logging(settings, verbose)
     chosen = load(toolsets, max_wait)
-    with ExitStack() as stack:
+    with ExitStack() as resources:
         try:
-            pool = stack.enter_context(local_workers(settings, workers, concurrency))
+            resources.enter_context(local_workers(settings, workers, concurrency))
         except TaskloomError as error:  # the agent can still plan, and is told that no worker is live
             logging.getLogger("taskloom").error("No workers were started. %s", error)
-            pool = None
 
         def stop(*_: object) -> None:  # calls in flight hold threads that can't be interrupted
-            if pool:
-                pool.close()
+            resources.close()
             os._exit(0)
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
-        run_loop(stdio.serve(settings, chosen, inside_task=is_inside_task()))
+        run_loop(stdio.serve(settings, chosen, resources, inside_task=is_inside_task()))
 
 
 @click.group()

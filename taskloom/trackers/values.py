@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from orchestrator import InvalidInputError
+from orchestrator import InvalidInputError, json_slips
 from orchestrator.inputs import moment
 
 
@@ -32,24 +32,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _slip(error: json.JSONDecodeError) -> str:
-    """The cause, where the parser gives only a position."""
-    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
-    if not before and not after:
-        return " The file is empty."
-    if after.startswith("```"):
-        return " Remove the Markdown fence."
-    if after.startswith(("//", "/*", "#")):
-        return " Remove the comment, which JSON does not allow."
-    is_trailing_comma = before.endswith(",") and after.startswith(("]", "}"))
-    return " Remove the trailing comma before that, which JSON does not allow." * is_trailing_comma
-
-
 def decode(text: str, path: Path) -> Any:
     try:
         return json.loads(text, parse_float=Decimal, object_pairs_hook=_object)
     except json.JSONDecodeError as error:
-        raise InvalidInputError(f"{path} is not valid JSON: {error}.{_slip(error)}") from None
+        raise InvalidInputError(f"{path} is not valid JSON: {json_slips.cause(error)}.") from None
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{path} is not valid JSON: {error}.") from None
 

@@ -72,8 +72,8 @@ def routes(workspaces: Workspaces, toolsets: Sequence[Toolset]) -> list[BaseRout
     tools = {name: tool for toolset in toolsets for name, tool in toolset.tools.items()}
 
     async def caller(request: Request) -> Call:
-        identity = request.scope["identity"]
-        return Call(identity, await workspaces.get(identity.workspace))
+        identity = request.scope["identity"]  # a person, who sees what all of their clients have
+        return Call(identity.model_copy(update={"client": None}), await workspaces.get(identity.workspace))
 
     def reading(page: Callable[[Call, dict[str, str]], object]) -> Callable[[Request], Awaitable[Response]]:
         async def read(request: Request) -> Response:

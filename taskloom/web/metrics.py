@@ -8,6 +8,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from orchestrator import catalog
 from orchestrator.engine import Engine
 from orchestrator.fields import PRIORITY_NAMES
 
@@ -29,11 +30,12 @@ class _Figures(Collector):
             "taskloom_attempt_duration_seconds", "How long attempts took.", labels=handler
         )
         for workspace in self._engine.workspaces():
-            found = Engine(self._engine.server, workspace, patience=0).read("metrics", {})
+            engine = Engine(self._engine.server, workspace, patience=0)
+            found = engine.read("metrics", {})
             workers.add_metric([workspace], found["workers"])
             for state, count in found["counts"].items():
                 tasks.add_metric([workspace, state], count)
-            for name, priority, waiting, waited_ms in found["queues"]:
+            for name, priority, waiting, waited_ms in catalog.queues(engine):
                 depth.add_metric([workspace, name, PRIORITY_NAMES[priority]], waiting)
                 age.add_metric([workspace, name, PRIORITY_NAMES[priority]], waited_ms / 1000)
             ended, lengths = Counter[tuple[str, str]](), defaultdict[str, Counter[int]](Counter)

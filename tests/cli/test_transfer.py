@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import Orchestrator
+from orchestrator import Orchestrator, ResultOf
 from orchestrator.outlines import Space
 from support.programs import taskloom, taskloom_json, worker, write_plan
 from support.store import finish, job, plan, problems
@@ -120,7 +120,7 @@ def test_an_export_imports_as_the_same_workspace(tasks):
         finish(tasks, job("flaky", {"failures": 1}), expand, job("ends", {"how": "permanent"}), [2])
     tasks.submit(
         plan(
-            job("echo", {"value": {"fromTask": "t4"}}),
+            job("echo", {"value": ResultOf("t4")}),
             {"verificationMethod": "look", "tags": ["x"]},
             [],
             groupId="named",
@@ -155,7 +155,7 @@ def test_an_export_imports_as_the_same_workspace(tasks):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [("{", "not valid JSON"), ("[]", "not a Taskloom export"), ('{"todos": [1]}', "should be an object"),
-     ('{"taskloom": {"format": 2}}', "export format 2"), ('{"todos": [],\n}', "trailing comma")],
+     ('{"taskloom": {"format": 3}}', "export format 3"), ('{"todos": [],\n}', "trailing comma")],
 )  # fmt: skip
 def test_a_file_that_cannot_be_imported_is_refused_with_its_cause(tasks, text, cause):
     Path("file.json").write_text(text)

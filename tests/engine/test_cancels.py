@@ -67,3 +67,11 @@ def test_retrying_one_child_revives_its_cancelled_container(tasks):
     tasks.cancel("t1")
     tasks.retry(first)
     assert tasks.complete(first).auto_completed == ["t1"]
+
+
+def test_cancelling_a_container_names_what_it_cancelled(tasks):
+    group = tasks.submit(plan({}, {}, {"parent": 1}, {}))
+    done, inner, nested, alone = group.task_ids
+    tasks.complete(done)
+    assert tasks.cancel(alone).cancelled is None
+    assert tasks.cancel(group.main_task_id).cancelled == [group.main_task_id, inner, nested]

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from orchestrator import ConflictError, Orchestrator, StaleClaimError
+from orchestrator import ConflictError, Orchestrator, ResultOf, StaleClaimError
 from support.store import job, plan
 
 
@@ -59,7 +59,7 @@ def test_finishing_a_claimed_task_needs_its_token(tasks, state):
 
 
 def test_a_claim_delivers_its_dependencies_results_and_earlier_errors(tasks):
-    params = {"file": {"fromTask": 0, "path": "files.1"}}
+    params = {"file": ResultOf(0, "files.1")}
     build, publish = tasks.submit(plan([], {"executionConfig": {"params": params}})).task_ids
     tasks.complete(build, {"files": ["a", "b"]})
     tasks.fail(publish, "no network")

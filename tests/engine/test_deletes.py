@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator import ConflictError, NotFoundError
+from orchestrator import ConflictError, InvalidInputError, NotFoundError
 from support.store import elapse, job, plan
 
 
@@ -61,3 +61,40 @@ def test_finished_tasks_and_results_are_kept(tasks):
     assert tasks.get(task_id).result == "kept"
     expiring = [key for key in tasks.engine.redis.keys("taskloom:*") if tasks.engine.redis.ttl(key) > 0]
     assert all(b":request:" in key for key in expiring)
+
+
+def test_dependents_inherit_a_deleted_tasks_dependencies(tasks, states):
+    migrate, smoke, deploy = tasks.submit(plan([], [0], [1])).task_ids
+    assert tasks.delete(smoke, force=True).unblocked == []
+    assert (tasks.get(deploy).dependencies, states(deploy)) == ([migrate], ["pending"])
+    assert [row.id for row in tasks.complete(migrate).unblocked] == [deploy]
+
+
+def test_dependents_inherit_what_a_deleted_task_waited_for_through_containers_and_deleted_neighbours(tasks):
+    keyed = {
+        "a": {},
+        "b": {},
+        "c": {},
+        "unrelated": {},
+        "stage": {"dependencies": ["a"]},
+        "doomed": {"parent": "stage", "dependencies": ["b"]},
+        "first": {"parent": "doomed", "dependencies": ["c"]},
+        "second": {"parent": "doomed", "dependencies": ["first"]},
+        "third": {"parent": "doomed", "dependencies": ["unrelated"]},
+        "inside": {"parent": "stage", "dependencies": ["second", "b"]},
+        "outside": {"dependencies": ["second"]},
+    }
+    ids = dict(
+        zip(keyed, tasks.submit(plan(*({"key": key, **rest} for key, rest in keyed.items()))).task_ids, strict=True)
+    )
+    tasks.delete(ids["doomed"], force=True)
+    assert sorted(tasks.get(ids["inside"]).dependencies) == [ids["b"], ids["c"]]
+    assert sorted(tasks.get(ids["outside"]).dependencies) == [ids["a"], ids["b"], ids["c"]]
+
+
+@pytest.mark.parametrize("tasks", ["redis"], indirect=True)
+def test_a_deletion_that_would_hand_on_too_many_dependencies_is_refused(tasks):
+    group = tasks.submit(plan(*[[]] * 1_001, list(range(1_001)), *[[1_001]] * 1_000))
+    with pytest.raises(InvalidInputError, match="limit of 1000000"):
+        tasks.delete(group.task_ids[1_001], force=True)
+    assert tasks.get(group.task_ids[-1]).dependencies == [group.task_ids[1_001]]

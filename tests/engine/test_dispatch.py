@@ -2,6 +2,7 @@ from collections import Counter
 
 from rq.suspension import resume, suspend
 
+from orchestrator import ResultOf
 from support.store import elapse, job, plan
 
 
@@ -31,7 +32,7 @@ def test_slots_are_shared_between_handlers(tasks, enlist):
 
 
 def test_one_call_records_a_result_and_claims_what_it_released(tasks, worker):
-    first, second = tasks.submit(plan(job("work"), job("work", {"x": {"fromTask": 0}}))).task_ids
+    first, second = tasks.submit(plan(job("work"), job("work", {"x": ResultOf(0)}))).task_ids
     (taken,) = worker.take(2)
     assert taken.task_id == first
     assert [after.task_id for after in worker.trade([taken.completed("1")], 2).assignments] == [second]

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator import BlockedError, ConflictError, CycleError, InvalidInputError, NotFoundError
+from orchestrator import BlockedError, ConflictError, CycleError, InvalidInputError, NotFoundError, ResultOf
 from support.store import job, plan
 
 LATER = {"notBefore": "2200-01-01T00:00:00Z"}
@@ -60,7 +60,7 @@ def test_not_before_can_be_set_and_cleared(tasks):
 
 def test_a_reference_in_new_params_adds_its_dependency(tasks):
     first, second, third = tasks.submit(plan([], [], [0])).task_ids
-    edited = tasks.update(third, executionConfig={"params": {"x": {"fromTask": second}}}).task
+    edited = tasks.update(third, executionConfig={"params": {"x": ResultOf(second)}}).task
     assert edited.dependencies == [first, second]
 
 

@@ -61,7 +61,7 @@ def test_a_plan_with_a_cycle_or_a_bad_reference_is_refused_and_stores_nothing(ta
 
 def test_the_same_named_plan_gives_the_same_group_and_another_plan_is_refused(tasks):
     group = tasks.submit(plan([], [0], groupId="release"))
-    assert tasks.submit(plan([], [0], groupId="release")) == group
+    assert tasks.submit(plan([], [0], groupId="release")) == group.model_copy(update={"created": False})
     with pytest.raises(ConflictError, match=r'"release" already exists with a different plan'):
         tasks.submit(plan([], groupId="release"))
     assert len(tasks.list().tasks) == 3

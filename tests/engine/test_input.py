@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from orchestrator import ConflictError, InvalidInputError, NotFoundError, Orchestrator, UnavailableError
+from orchestrator import ConflictError, InvalidInputError, NotFoundError, Orchestrator, ResultOf, UnavailableError
 from orchestrator.engine import Engine
 from orchestrator.inputs import Changes
 from support.servers import RedisServer, free_port
@@ -95,7 +95,7 @@ def test_python_names_are_as_tolerant_as_camel_case_ones(tasks):
         (job("work", {"x": object()}), "not JSON"),
         (job("work", {"x": "\ud800"}), "not JSON"),
         (job("work", {"x": "x" * 1_048_576}), "limit is 1,048,576"),
-        (job("work", {"x": {"fromTask": 0, "pth": "a"}}), "params.x should be"),
+        (job("work", {"x": {"literal": ResultOf(0)}}), "can't be inside"),
     ],
 )
 def test_a_bad_subtask_is_named_and_its_plan_is_not_stored(tasks, subtask, message):

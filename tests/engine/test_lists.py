@@ -1,3 +1,6 @@
+import time
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from orchestrator import InvalidInputError
@@ -92,3 +95,21 @@ def test_a_briefing_says_what_is_ready_stuck_and_awaiting_a_verdict(tasks):
     briefing = tasks.resume()
     lists = (briefing.ready, briefing.stuck, briefing.awaiting_verdict, briefing.recent[:1])
     assert [[row.id for row in rows] for rows in lists] == [[ready], [stuck], [checked], [checked]]
+
+
+def test_a_due_date_with_no_zone_is_local(tasks, monkeypatch):
+    an_hour_ago = datetime.now(UTC) - timedelta(hours=1)
+    with monkeypatch.context() as patched:
+        patched.setenv("TZ", "WEST+8")
+        time.tzset()
+        tasks.add("later today, here", dueDate=an_hour_ago.replace(tzinfo=None))
+        past = tasks.add("past everywhere", dueDate=an_hour_ago)
+    time.tzset()
+    assert [row.id for row in tasks.digest(5).rows["overdue"]] == [past.id]
+
+
+@pytest.mark.parametrize("tasks", ["redis"], indirect=True)
+def test_every_handler_is_listed_however_many_there_are(tasks):
+    names = [f"h{number:04}" for number in range(2_000)]
+    tasks.submit(plan(*map(job, names)))
+    assert [handler.name for handler in tasks.handlers()] == names

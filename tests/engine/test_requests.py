@@ -1,7 +1,7 @@
 import pytest
 import redis
 
-from orchestrator import BlockedError, ConflictError, InvalidInputError
+from orchestrator import BlockedError, ConflictError, InvalidInputError, Orchestrator
 from support.store import job, plan
 
 
@@ -82,3 +82,31 @@ def test_the_library_is_loaded_again_when_it_is_missing(tasks):
     task = tasks.add("task")
     tasks.engine.redis.function_flush()
     assert tasks.get(task.id) == task
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (lambda tasks: tasks.add("a", request_id="r"), lambda tasks: tasks.add("b", request_id="r")),
+        (lambda tasks: tasks.claim(request_id="r"), lambda tasks: tasks.claim(agent="other", request_id="r")),
+        (lambda tasks: tasks.delete("t1", request_id="r"), lambda tasks: tasks.delete("t2", request_id="r")),
+        (
+            lambda tasks: tasks.set_state("t1", "completed", result=1, request_id="r"),
+            lambda tasks: tasks.set_state("t1", "completed", result=2, request_id="r"),
+        ),
+    ],
+)
+def test_a_request_id_used_again_with_other_arguments_is_refused(tasks, first, second):
+    tasks.add("one"), tasks.add("two")
+    reply = first(tasks)
+    with pytest.raises(ConflictError, match="request id was already used"):
+        second(tasks)
+    assert first(tasks) == reply
+
+
+def test_each_user_has_request_ids_of_their_own(tasks):
+    tasks.add("one"), tasks.add("two")
+    [ours], [theirs] = (
+        client.claim(agent="agent", request_id="r") for client in (tasks, Orchestrator(tasks.engine, "grace"))
+    )
+    assert (ours.id, theirs.id) == ("t1", "t2")

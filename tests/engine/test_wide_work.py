@@ -20,7 +20,7 @@ def watched(tasks, watch):
             watch(command[5])
             return super().execute(command)
 
-    return Orchestrator(Engine(Watched(tasks.engine.redis, tasks.engine.server.url), "default"), "bob")
+    return Orchestrator(Engine(Watched(tasks.engine.redis, tasks.engine.server.url), "default"), tasks.user)
 
 
 def dying_at(tasks, name):
@@ -52,7 +52,8 @@ def test_a_large_plan_with_a_bad_reference_at_its_end_stores_nothing(tasks):
 
 
 def test_a_large_named_plan_is_stored_once(tasks):
-    assert tasks.submit(heavy(groupId="big")) == tasks.submit(heavy(groupId="big"))
+    first = tasks.submit(heavy(groupId="big"))
+    assert tasks.submit(heavy(groupId="big")) == first.model_copy(update={"created": False})
     assert len(tasks.list().tasks) == 9
     assert tasks.engine.redis.keys(tasks.engine.prefix + "stage:*") == []
 

@@ -33,8 +33,8 @@ def test_a_private_space_cannot_touch_a_plan(tasks):
 def test_a_newer_format_is_refused_for_reads_and_writes_in_that_workspace_only(tasks, other, worker):
     task_id = tasks.add("task").id
     meta = tasks.engine.prefix + "meta"
-    assert tasks.engine.redis.hincrby(meta, "format", 1) == 2
+    assert tasks.engine.redis.hincrby(meta, "format", 1) == 3
     for action in (lambda: tasks.get(task_id), lambda: tasks.complete(task_id), worker.take, worker.renew):
-        with pytest.raises(StoreError, match=r"stored in format 2.*Upgrade Taskloom"):
+        with pytest.raises(StoreError, match=r"stored in format 3.*Upgrade Taskloom"):
             action()
     assert other.add("task").id == "t1"

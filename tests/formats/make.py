@@ -8,7 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from mcp_gateway.tokens import Identity, Tokens
-from orchestrator import Orchestrator
+from orchestrator import Orchestrator, ResultOf
 from orchestrator.outlines import Space
 from orchestrator.session import Session
 from orchestrator.transfer import lines
@@ -41,7 +41,7 @@ def fill(tasks):
         "dueDate": "2030-01-31",
         "priority": "high",
     }
-    reference = {"value": {"fromTask": 0, "path": "n"}}
+    reference = {"value": ResultOf(0, "n")}
     workers = [job("echo"), job("echo", maxAttempts=1), job("echo"), job("echo", reference, [1, 2])]
     later = {"executionConfig": {"notBefore": "2100-01-01T00:00:00Z"}}
     tasks.submit(

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from mcp_gateway.tokens import Tokens, digest
+from orchestrator import ResultOf
 from orchestrator.transfer import importing, lines
 from support.programs import worker
 from support.store import elapse, problems
@@ -14,7 +15,13 @@ FIXTURES = sorted(Path(__file__).parent.glob("format-*.json"))
 
 
 def exported(tasks):
-    return [*map(json.loads, lines.export(tasks.engine))]
+    return content(lines.export(tasks.engine))
+
+
+def content(export):
+    """What an export says, whichever format it is in."""
+    cargo = lines.read(export)
+    return cargo.header.model_dump(exclude={"format"}), cargo.tasks, cargo.memories, cargo.spaces
 
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
@@ -22,9 +29,10 @@ def test_a_store_of_a_released_format_opens_whole_and_its_work_goes_on(tasks, se
     fixture = json.loads(path.read_text())
     for command in fixture["commands"]:
         server.client.execute_command(*(str(part).encode("latin-1") for part in command))
-    assert (problems(tasks), exported(tasks)) == ([], fixture["export"])
+    assert (problems(tasks), exported(tasks)) == ([], content(map(json.dumps, fixture["export"])))
     assert Tokens(tasks.engine).identify([digest(fixture["token"])])[0].role == "read"
     assert [memory.id for memory in tasks.memories.search("postgres")] == ["m1"]
+    assert tasks.get("t5").execution_config.params == {"value": ResultOf("t2", "n")}
     tasks.complete("t7", token=fixture["claim"])
     tasks.verify("t8")
     tasks.retry("t3")

@@ -23,7 +23,7 @@ async def pages(call, **arguments):
 
 
 async def test_every_handler_can_be_read_by_pages_and_a_huge_one_in_parts(tasks):
-    descriptions = {f"tool{number:04}": {"description": "d" * 100} for number in range(800)}
+    descriptions = {f"tool{number:04}": {"description": "d" * 100} for number in range(2_000)}
     descriptions["huge"] = {"parameters": {"properties": {f"p{number}": {"title": WIDE} for number in range(3_000)}}}
     Session(tasks.engine, "worker", ()).enlist({name: json.dumps(one) for name, one in descriptions.items()}, {})
     tasks.submit(plan(*({"executionConfig": {"handler": name}} for name in descriptions)))

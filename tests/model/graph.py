@@ -17,12 +17,13 @@ class Task:
     handler: str | None = None
     tools: bool = False
     once: bool = False
-    max_attempts: int = 3
+    max_attempts: int | None = None
     not_before: float = 0
     method: str | None = None
     verdict: str | None = None
 
     work: str | None = None  # how its own work stands: None until it is taken, stopped or done
+    has_result: bool = False
     due: float = 0
     attempts: int = 0
     numbered: bool = False  # the next attempt already has its number

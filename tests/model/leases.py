@@ -51,16 +51,17 @@ class Model(Rules):
             if not task or task.token != token:
                 continue
             if outcome == "completed":
+                task.has_result = True
                 self._succeed(task)
             elif outcome == "failed":
-                retry = details[-1]
-                self._fail(task, MOMENT if retry is True else retry / 1000)
+                *_, retry, allowed = details
+                self._fail(task, MOMENT if retry is True else retry / 1000, allowed)
             elif task.work == "running":
                 self.interrupt(task)
 
-    def _fail(self, task, delay):
+    def _fail(self, task, delay, allowed=None):
         task.failures += 1
-        again = delay and not task.once and task.failures < task.max_attempts
+        again = delay and not task.once and task.failures < (task.max_attempts or allowed or 3)
         task.work, task.token, task.due = None if again else "failed", None, self.now + delay
 
     def interrupt(self, task):

@@ -329,7 +329,9 @@ def _is_of(session, assignment):
 
 
 def _outcome(choose, assignment):
-    failed = assignment.failed("no", None, choose.choice([False, True, TICK / 2, TICK / 2]))
+    failed = assignment.failed(
+        "no", None, choose.choice([False, True, TICK / 2, TICK / 2]), choose.choice([None, None, 1])
+    )
     return choose.choice(
         [assignment.completed("1"), assignment.completed("2"), failed, failed, interrupted(assignment.token)]
     )

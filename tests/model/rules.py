@@ -16,7 +16,7 @@ def require(condition, why):
 
 def configure(task, config):
     task.handler, task.tools = config.get("handler"), "toolsRequired" in config
-    task.once, task.max_attempts = not config.get("retryOnFailure", True), config.get("maxAttempts", 3)
+    task.once, task.max_attempts = not config.get("retryOnFailure", True), config.get("maxAttempts")
     task.not_before = datetime.fromisoformat(config["notBefore"]).timestamp() if "notBefore" in config else 0
 
 
@@ -225,6 +225,7 @@ class Rules:
             require(state in ("ready", "running") or (token and state != "pending"), "it is not under way")
             if state == "ready" and not token:
                 self._begin(task)
+            task.has_result |= result is not None
             if to == "completed":
                 self._succeed(task)
             else:
@@ -277,7 +278,7 @@ class Rules:
 
     def _clear(self, task):
         task.work = task.token = task.verdict = None
-        task.failures, task.losses, task.due = 0, 0, task.not_before
+        task.failures, task.losses, task.due, task.has_result = 0, 0, task.not_before, False
 
     def _doubt(self, task):
         """Completed work needs a verdict again."""
@@ -336,11 +337,33 @@ class Rules:
     def delete(self, task_id, force):
         graph, task = self.graph, self.get(task_id)
         needed = graph.state(task) != "completed" and graph.dependents(task)
+        readers = [dependent for above in graph.lineage(task) for dependent in graph.dependents(above)]
+        if graph.state(task) == "completed" and task.has_result:
+            needed = any(graph.state(reader) != "completed" for reader in readers)
         require(force or not (graph.children[task_id] or needed), "it needs force")
         gone = {below.id for below in graph.subtree(task)}
+        for heir in self.tasks.values():
+            for source in heir.needs & gone if heir.id not in gone else ():
+                inherited = self._upstream(self.tasks[source], gone)
+                inherited |= {
+                    need
+                    for above in graph.lineage(task)[1:]
+                    if above not in graph.lineage(heir)
+                    for need in above.needs
+                }
+                was_waiting = graph.state(self.tasks[source]) != "completed"
+                heir.needs |= {
+                    need for need in inherited if was_waiting or graph.state(self.tasks[need]) == "completed"
+                }
         self._take_out(task)
         self._erase(gone)
         return gone
+
+    def _upstream(self, task, gone):
+        """The survivors that a task waits for, directly or through tasks that go with it."""
+        related = [one for one in (*self.graph.lineage(task), *self.graph.subtree(task)) if one.id in gone]
+        needs = {need for one in related for need in one.needs}
+        return needs - gone | {further for need in needs & gone for further in self._upstream(self.tasks[need], gone)}
 
     def _erase(self, gone):
         self.tasks = {task_id: task for task_id, task in self.tasks.items() if task_id not in gone}

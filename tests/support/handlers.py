@@ -108,6 +108,7 @@ def typed(day: date, parcel: Parcel, copies: int = 2) -> dict[str, Any]:
 @handler
 def introspect(context: TaskContext) -> dict[str, Any]:
     context.note("half way")
+    context.note("0123456789" * 900)
     context.progress(0.5)
     return {"title": context.task.title, "id": context.task_id, "results": context.results}
 

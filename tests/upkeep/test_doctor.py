@@ -67,14 +67,14 @@ def test_damage_to_what_is_derived_is_found_and_mended(tasks, server, what):
 
 def test_doctor_exits_with_0_only_when_the_invariants_hold(tasks, server):
     busy_workspace(tasks)
-    assert taskloom("doctor").stdout.endswith('Workspace "default" is in format 1.\nEvery invariant holds.\n')
+    assert taskloom("doctor").stdout.endswith('Workspace "default" is in format 2.\nEvery invariant holds.\n')
     server.client.delete(P + "lane:pending")
     assert "Problem: lane:pending is wrong" in taskloom("doctor", code=1).stdout
     server.client.hset(P + "meta", "operation", '{"name": "nothing that can go on"}')
     assert taskloom_json("doctor", "--repair")["problems"] == []
-    server.client.hset(P + "meta", "format", 2)
+    server.client.hset(P + "meta", "format", 3)
     assert "Upgrade Taskloom" in taskloom("doctor", "--repair", code=1).stderr
-    server.client.hset(P + "meta", "format", 1)
+    server.client.hset(P + "meta", "format", 2)
 
 
 def test_a_server_without_persistence_is_reported(tmp_path):

@@ -84,7 +84,7 @@ async def test_a_read_token_cannot_write_and_no_token_sees_another_workspace(tas
     with gateway() as served:
         async with over_http(served.url, token_for(tasks, "read")) as reader:
             tools = (await reader.client.list_tools()).tools
-            assert {tool.name for tool in tools if not tool.annotations.read_only_hint} == writes.keys()
+            assert {tool.name for tool in tools if not tool.annotations.read_only_hint} == {*writes, "resumeWork"}
             for tool, arguments in writes.items():
                 assert "can only read" in await reader.refused(tool, **arguments)
             assert "claimToken" not in json.dumps([await reader.resumeWork(), await reader.getTodo(id=2)])

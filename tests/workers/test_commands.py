@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import InvalidInputError
+from orchestrator import InvalidInputError, ResultOf
 from support.programs import child_of, is_alive, started, taskloom, worker
 from support.store import finish, job, plan
 from support.waiting import until
@@ -62,8 +62,8 @@ def test_a_value_cannot_become_an_option(tasks):
         for words in ("--help", ["fine", "-n"], -5):
             with pytest.raises(InvalidInputError, match="can't start with a dash"):
                 finish(tasks, job("say", {"words": words}))
-        _, task = finish(tasks, job("echo", {"value": ["ok", "-n"]}), job("say", {"words": {"fromTask": 0}}))
-    assert "would be read as the option '-n'" in task.execution_status.last_error
+        _, task = finish(tasks, job("echo", {"value": ["ok", "-n"]}), job("say", {"words": ResultOf(0)}))
+    assert "would be read as an option. It can't start with a dash.\nIt is '-n'" in task.execution_status.last_error
 
 
 def test_each_way_that_a_command_fails_is_named_and_the_worker_carries_on(tasks):
@@ -134,3 +134,10 @@ def test_a_limit_holds_across_workers_and_starves_nothing(tasks):
 def test_a_broken_settings_file_is_refused_with_its_cause(server, text, cause):
     Path("taskloom.toml").write_text(text)
     assert cause in taskloom("worker", code=2).stderr
+
+
+def test_a_command_that_fails_is_run_once_unless_more_attempts_are_asked_for(tasks):
+    configure(deploy={"argv": ["false"]}, fetch={"argv": ["false"], "max_attempts": 2})
+    with worker(handlers=None):
+        failed = finish(tasks, job("deploy"), job("deploy", maxAttempts=2), job("fetch"), job("fetch", maxAttempts=1))
+    assert [(task.state, len(task.history)) for task in failed] == [("failed", runs) for runs in (1, 2, 2, 1)]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import InvalidInputError
+from orchestrator import InvalidInputError, ResultOf
 from support.programs import record, taskloom, worker
 from support.store import elapse, finish, job, plan
 from support.waiting import until
@@ -77,7 +77,8 @@ def test_the_context_gives_the_task_its_dependencies_results_and_notes(tasks):
     with worker():
         first, second = finish(tasks, job("echo", {"value": [1]}), job("introspect", dependencies=[0]))
     assert second.result == {"title": "step 1", "id": second.id, "results": {first.id: [1]}}
-    assert ([note.text for note in second.notes], second.execution_status.progress) == (["half way"], "0.5")
+    short, *parts = [note.text for note in second.notes]
+    assert (short, "".join(parts), second.execution_status.progress) == ("half way", "0123456789" * 900, "0.5")
 
 
 def test_results_flow_into_params_and_a_bad_path_fails_for_good(tasks):
@@ -85,8 +86,8 @@ def test_results_flow_into_params_and_a_bad_path_fails_for_good(tasks):
         _, good, bad = finish(
             tasks,
             {"key": "build", **job("echo", {"value": {"files": ["a.whl", "b.whl"]}})},
-            job("echo_async", {"value": [{"fromTask": "build", "path": "files.0"}]}),
-            job("echo", {"value": {"fromTask": 0, "path": "files.7"}}),
+            job("echo_async", {"value": [ResultOf("build", "files.0")]}),
+            job("echo", {"value": ResultOf(0, "files.7")}),
         )
     assert good.result == ["a.whl"]
     assert (bad.state, len(bad.history)) == ("failed", 1)
@@ -101,7 +102,7 @@ def test_returned_subtasks_nest_and_finish_on_a_single_slot(tasks):
     outer = job("expand", {"subtasks": [inner, titled(job("step", {"i": 3})), titled(job("expand", {"subtasks": []}))]})
     with worker("--concurrency", "1"):
         parent, total, refused = finish(
-            tasks, outer, job("echo", {"value": {"fromTask": 0}}), job("expand", {"subtasks": [{"titel": "x"}]})
+            tasks, outer, job("echo", {"value": ResultOf(0)}), job("expand", {"subtasks": [{"titel": "x"}]})
         )
     assert parent.result == total.result == [[1, 2], 3, []]
     assert [attempt.outcome for attempt in parent.history] == ["expanded"]

@@ -36,9 +36,8 @@ def test_a_stdio_servers_tools_are_handlers_over_one_connection_that_comes_back(
         with pytest.raises(InvalidInputError, match='"b" is a required'):
             finish(tasks, job("tools.add", {"a": 1}))
 
-        first, second, refused, variables = finish(
-            tasks, ADD, ADD, job("tools.refuse", maxAttempts=1), job("tools.variables")
-        )
+        first, second, refused, variables = finish(tasks, ADD, ADD, job("tools.refuse"), job("tools.variables"))
+        assert len(refused.history) == 1
         assert first.result == second.result == {"sum": 3, "pid": first.result["pid"]}
         assert refused.state == "failed"
         assert "not today" in refused.execution_status.last_error

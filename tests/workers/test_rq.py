@@ -6,6 +6,7 @@ from pathlib import Path
 from rq import Queue, Worker
 from rq.command import send_shutdown_command, send_stop_job_command
 
+from orchestrator import ResultOf
 from support.programs import BIN, HANDLERS, record, running, started, worker
 from support.store import job, plan
 from support.waiting import until
@@ -59,9 +60,7 @@ def test_rq_commands_stop_a_job_and_shut_our_worker_down(tasks, server):
 
 
 def test_a_plain_rq_worker_completes_a_graph_with_a_retry(tasks, server):
-    group = tasks.submit(
-        plan(job("flaky", {"failures": 1}), job("echo_async", {"value": {"fromTask": 0, "path": "attempt"}}))
-    )
+    group = tasks.submit(plan(job("flaky", {"failures": 1}), job("echo_async", {"value": ResultOf(0, "attempt")})))
     with stock_worker(server, "flaky", "echo_async"):
         assert tasks.wait(group.group_id, 60).outcome == "completed"
         until(lambda: Worker.all(server.client)[0].successful_job_count == 2)

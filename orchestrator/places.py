@@ -1,0 +1,36 @@
+"""Where a process works, as the engine is told it. See lua/checkouts.lua."""
+
+import hashlib
+from typing import NamedTuple, Self
+
+from orchestrator import fields
+from orchestrator.settings import Settings
+
+
+def directory_entry(path: str) -> tuple[str, str]:
+    """The short id that attempts record, and the path as text."""
+    data = path.encode(errors="backslashreplace")
+    return hashlib.sha256(data).hexdigest()[:8], data.decode()
+
+
+class Place(NamedTuple):
+    directory: tuple[str, str] | None = None
+    checkout: dict[str, str] | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        directory = directory_entry(str(settings.directory))
+        if not (checkout := settings.checkout):
+            return cls(directory)
+        description = checkout.model_dump(exclude={"id"}, exclude_none=True) | {
+            "path": directory_entry(checkout.path)[1],
+            "commands": dict.fromkeys(settings.commands, True),
+        }
+        return cls(directory, {"id": checkout.id, "description": fields.as_text(description)})
+
+    @property
+    def checkout_id(self) -> str | None:
+        return self.checkout["id"] if self.checkout else None
+
+
+NOWHERE = Place()

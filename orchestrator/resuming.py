@@ -1,0 +1,84 @@
+"""Where an agent left off: its own claims, and those that gone clients left behind."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from orchestrator import claims, views, workspaces
+from orchestrator.claims import LIBRARY
+from orchestrator.clients import Client
+from orchestrator.engine import Engine
+from orchestrator.errors import ConflictError, NotFoundError
+from orchestrator.models import Briefing
+
+_ROWS = 5
+_ABANDONED_ROWS = 50
+
+
+class _Held(NamedTuple):
+    id: str
+    token: str
+    user: str
+    agent: str
+    client: str  # empty for a claim of format 1
+
+
+def _every_claim(engine: Engine, page: views.Raw) -> Iterator[_Held]:
+    while True:
+        yield from map(_Held._make, page["claims"])
+        if not (after := page.get("after")):
+            return
+        page = engine.read("held", {"after": after})
+
+
+def _is_own(claim: _Held, user: str, client: Client | None, agent: str | None) -> bool:
+    if claim.user != user:
+        return False
+    if client and client.is_gateway and claim.client == client.id:
+        return True
+    if client and claim.client == LIBRARY:  # a program claimed it on behalf of this name
+        return claim.agent == agent
+    return claim.client in ("", client.id if client else LIBRARY) and claim.agent == (agent or user)
+
+
+def _to_take_over(abandoned: list[_Held], user: str, client: Client | None, agent: str | None) -> list[_Held]:
+    """Those that are most likely this agent's own, from before it was restarted."""
+    if client and client.inside_task:
+        return []
+    same_user = [claim for claim in abandoned if claim.user == user]
+    if named := [claim for claim in same_user if claim.agent == agent]:
+        return named
+    return same_user if client and client.is_gateway and len({claim.client for claim in same_user}) == 1 else []
+
+
+def briefing(engine: Engine, user: str, client: Client | None, agent: str | None, *, with_claims: bool) -> Briefing:
+    few = {"limit": _ROWS, "cards": True}
+    found = engine.read_together(
+        held=("held", {}),
+        counts=("counts", {}),
+        recent=("recent", few),
+        ready=("ready", few),
+        stuck=("list", few | {"lanes": ["failed"], "descending": True}),
+        awaiting_verdict=("list", few | {"states": ["verifying"]}),
+    )
+    held = list(_every_claim(engine, found["held"]))
+    own = [{"id": claim.id, "token": claim.token} for claim in held if _is_own(claim, user, client, agent)]
+    gone = claims.gone_gateways(engine, (claim.client for claim in held), client)
+    abandoned = {claim.id: claim for claim in held if claim.client in gone}
+    for claim in _to_take_over([*abandoned.values()], user, client, agent) if with_claims else ():
+        del abandoned[claim.id]
+        with suppress(ConflictError, NotFoundError):  # someone else came first
+            args = claims.taker(engine, user, client, agent) | {"id": claim.id, "take_over": claim.client}
+            own += engine.write("claim", args | {"swept": True})["claims"]
+    left = engine.read("cards", {"ids": list(abandoned)[:_ABANDONED_ROWS]}) if abandoned else ()
+    return Briefing.model_validate(
+        {
+            "workspace": engine.workspace,
+            "notice": workspaces.upgrade_notice(engine),
+            "claims": list(claims.deliver_all(engine, own)) if with_claims else [],
+            "abandoned": views.rows(left) or None,
+            "counts": found["counts"],
+            "recent": views.rows(found["recent"]),
+            **{name: views.rows(found[name]["rows"]) for name in ("ready", "stuck", "awaiting_verdict")},
+        }
+    )
