@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
-from rq.defaults import RQ_KEY_PREFIX
 
 from orchestrator.fields import PRIORITY_NAMES
 from orchestrator.listing import cursor_after
@@ -228,7 +227,7 @@ class Audit:
                 loads[route][task.priority - 1 if task.ticket == "queued" else 3] += 1
             listed = {"queued": f"queue:{queue}", "started": f"wip:{queue}"}.get(task.ticket)
             if listed and (job not in store.jobs or job not in store.listed_jobs[listed]):
-                yield Problem(f"t{task.id}'s ticket is missing from {RQ_KEY_PREFIX}:{listed}", task=task.id)
+                yield Problem(f"t{task.id}'s ticket is missing from {store.rq_prefix}:{listed}", task=task.id)
         yield from self._compare(
             "load", loads, store.load, "HDEL", lambda handler, load: ("HSET", handler, to_json(load))
         )
@@ -237,7 +236,7 @@ class Audit:
             yield Problem("the tickets that wait for other checkouts are wrongly listed", (mend,))
         registered = {job for name, jobs in store.listed_jobs.items() if not name.startswith("queue:") for job in jobs}
         for job in store.jobs - live - registered:
-            yield Problem(f"ticket {job} belongs to nothing", (("DEL", f"{RQ_KEY_PREFIX}:job:{job}"),))
+            yield Problem(f"ticket {job} belongs to nothing", (("DEL", f"{store.rq_prefix}:job:{job}"),))
 
     def _leaks(self) -> Iterator[Problem]:
         store = self._store

@@ -11,6 +11,7 @@ from orchestrator.engine import Engine
 from orchestrator.errors import InvalidInputError
 from orchestrator.inputs import ExecutionConfig
 from orchestrator.models import Handler, Worker
+from orchestrator.rq_prefix import RqConnection
 
 _NAMES_A_CALL = 200
 _MOST_WARNINGS = 20
@@ -48,6 +49,7 @@ def queues(engine: Engine) -> Iterator[tuple[str, int, int, int]]:
 
 
 def workers(engine: Engine) -> list[Worker]:
+    connection = RqConnection(engine.redis, engine.workspace)
     return [
         Worker(
             name=one.name,
@@ -56,7 +58,7 @@ def workers(engine: Engine) -> list[Worker]:
             completed=one.successful_job_count,
             failed=one.failed_job_count,
         )
-        for one in sorted(engine.persist(lambda: RqWorker.all(engine.redis)), key=lambda one: one.name)
+        for one in sorted(engine.persist(lambda: RqWorker.all(connection.refresh())), key=lambda one: one.name)
         if any(name.startswith(f"{engine.workspace}.") for name in one.queue_names())
     ]
 

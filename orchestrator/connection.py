@@ -13,8 +13,9 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from orchestrator import embedded
+from orchestrator import embedded, store_files
 from orchestrator.errors import InvalidInputError, StoreError, UnavailableError
+from orchestrator.sealed import SealedConnection
 from orchestrator.settings import Settings
 
 # The engine repeats calls itself, with request ids, so the client library must not.
@@ -93,14 +94,18 @@ class Server:
     @classmethod
     def unchecked(cls, settings: Settings) -> "Server":
         """Makes no connection yet, so it works while Redis is away."""
-        url = settings.redis_url or embedded.url(settings.data_directory)
-        return cls(client(url), url, None if settings.redis_url else settings.data_directory)
+        if settings.redis_url:
+            return cls(client(settings.redis_url), settings.redis_url)
+        url, home = embedded.url(settings.data_directory), embedded.location(settings.data_directory)
+        pool = redis.ConnectionPool.from_url(url, home=home, **_OPTIONS)
+        pool.connection_class = SealedConnection
+        return cls(redis.Redis.from_pool(pool), url, settings.data_directory)
 
     @classmethod
     def open(cls, settings: Settings) -> "Server":
         server = cls.unchecked(settings)
-        server.recover()
         try:
+            server._start()
             server._check()
         except BaseException:
             server.close()
@@ -142,6 +147,17 @@ class Server:
         except redis.ResponseError:
             return {}
 
+    def _start(self) -> None:
+        if not self._data_dir:
+            return
+        embedded.ensure(self._data_dir)
+        try:
+            self.redis.ping()
+        except redis.ConnectionError:  # it ran on files that have been replaced, and asking has stopped it
+            embedded.ensure(self._data_dir)
+        except redis.RedisError:
+            pass  # for the checks to report
+
     def _check(self) -> None:
         try:
             info = self.info()
@@ -149,8 +165,9 @@ class Server:
             raise self.unavailable(error) from None
         where = f"Redis at {redact(self.url)}"
         if int(str(info.get("redis_version", 7)).split(".")[0]) < 7:
+            advice = " Run taskloom server stop, and the next command starts a newer one." if self._data_dir else ""
             raise StoreError(
-                f"{where} is version {info['redis_version']}. Taskloom needs Redis 7.0 or newer, or Valkey."
+                f"{where} is version {info['redis_version']}. Taskloom needs Redis 7.0 or newer, or Valkey.{advice}"
             )
         if info.get("cluster_enabled"):
             raise StoreError(f"{where} is a cluster, which Taskloom does not support. Use a single primary.")
@@ -170,7 +187,8 @@ class Server:
         found = {
             "Redis has appendonly off, so a crash or restart can lose tasks. Turn it on.": not info.get("aof_enabled"),
             "Redis can't write to its disk.": "err" in writes,
-            "Redis has used over 90% of its maxmemory.": nearly_full,
+            "Redis has used over 90% of its maxmemory. Past that it refuses new work, and then workers start no more "
+            "tasks. Delete or prune some.": nearly_full,
         }
         return [warning for warning, applies in found.items() if applies]
 
@@ -186,12 +204,16 @@ class Server:
 
     def unavailable(self, cause: Exception) -> UnavailableError:
         advice = "" if self._data_dir else " Check that it is running and that TASKLOOM_REDIS_URL is right."
+        if self._data_dir and not store_files.are_settled(home := embedded.location(self._data_dir)):
+            advice = (
+                f" The store in {home} is missing or being restored. Put it back, or run any command to start anew."
+            )
         return UnavailableError(f"Can't reach Redis at {redact(self.url)}: {str(cause).rstrip('.')}.{advice}")
 
     def recover(self) -> None:
         """Start the embedded server, if that is the one in use and it is not running."""
         if self._data_dir:
-            embedded.ensure(self._data_dir)
+            embedded.revive(self._data_dir)
 
     def close(self) -> None:
         self.redis.close()

@@ -1,20 +1,31 @@
 """Calls the Lua engine, through lost connections and other callers' wide operations."""
 
+import logging
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import redis
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
+from orchestrator import rq_prefix, versions
 from orchestrator.connection import Server
-from orchestrator.errors import REFUSALS, InvalidInputError, StoreError, UnavailableError
+from orchestrator.errors import (
+    REFUSALS,
+    ConflictError,
+    InvalidInputError,
+    StoreError,
+    StuckOperationError,
+    UnavailableError,
+)
 from orchestrator.library import library
 from orchestrator.places import NOWHERE, Place
 from orchestrator.requests import Request
 
 T = TypeVar("T")
+log = logging.getLogger("taskloom.store")
 
 PATIENCE = 15.0  # seconds for which a call is repeated while Redis is away
 # These finish or remove work, so they go on when Redis is out of memory.
@@ -92,28 +103,78 @@ class Engine:
 
     def send(self, function: str, name: str, payload: bytes, *request: str) -> Any:
         """`read` and `write` for a caller that makes its own JSON, in which nothing may be null."""
-        start = ("FCALL", f"{self._name}_{function}", b"0", self.workspace, self._space)
-        while (reply := self.persist(self._execute, (*start, name, payload, *request)))[:1] == b"B":
+        while (reply := self._ask(function, name, payload, *request))[:1] == b"B":
             if receipt := reply[1:]:
                 request = (receipt.decode(),)
-            advance = ("FCALL", f"{self._name}_upkeep", *start[2:], "advance", b"{}")
-            while (step := self.persist(self._execute, advance)) == b"B":
-                pass
-            _decode(step)
+            self._finish_operation()
         return _decode(reply)
 
-    def _execute(self, command: tuple[str | bytes, ...]) -> bytes:
+    def _ask(self, function: str, name: str, payload: bytes, *request: str) -> bytes:
+        command = ("FCALL", f"{self._name}_{function}", b"0", self.workspace, self._space, name, payload, *request)
+        while (reply := self.persist(self._execute, command)) == b"P":
+            _decode(self._ask("upkeep", "settle", to_json({"rq_prefix": self.rq_prefix()})))
+        return reply
+
+    def _execute(self, command: versions.Command) -> bytes:
         try:
             return self.server.execute(command)
         except redis.ResponseError as error:
-            if "Function not found" not in str(error):
+            if not versions.is_missing(error):
                 raise
-        self.redis.function_load(library().source, replace=True)
-        return self.server.execute(command)
+        return versions.run_unloaded(self.server, command)
+
+    def rq_prefix(self) -> str:
+        return self.persist(rq_prefix.of, self.redis, self.workspace)
+
+    def _advance(self, payload: bytes = b"{}") -> bytes:
+        while (step := self._ask("upkeep", "advance", payload)) == b"B":
+            pass
+        return step
+
+    def _finish_operation(self) -> None:
+        """Only the library that began an operation is sure to understand what it stored."""
+        if (step := self._advance())[:1] != b"O":
+            _decode(step)
+        elif not self._finish_with(owner := step[1:].decode()):
+            self._take_over(owner)
+
+    def _finish_with(self, owner: str) -> bool:
+        """Returns whether that library is there, and could end its operation."""
+        name = owner or self.persist(versions.of_format_1, self.redis, self.rq_prefix())
+        if not name:
+            return False
+        command = ("FCALL", f"{name}_upkeep", b"0", self.workspace, self._space, "advance", b"{}")
+        try:
+            while (step := self.persist(self.server.execute, command)) == b"B":
+                pass
+        except UnavailableError:
+            raise
+        except StoreError:
+            return False
+        return step[:1] != b"E"
+
+    def _take_over(self, owner: str) -> None:
+        """Finish another library's operation with ours, or else drop it. Either may leave something to mend."""
+        from orchestrator import upkeep  # which is built on this module
+
+        orphan = to_json({"orphan": owner})
+        if (step := self._advance(orphan))[:1] == b"O":
+            return
+        try:
+            _decode(step)
+        except StuckOperationError:
+            _decode(self._ask("upkeep", "abandon", orphan))
+            log.warning(
+                'Another version of Taskloom left an operation half done in workspace "%s", and its code is gone. '
+                "The rest was dropped, so check the last large change, and run taskloom doctor.",
+                self.workspace,
+            )
+        with suppress(ConflictError):  # others are already at work in it
+            upkeep.repair(self)
 
     def persist(self, action: Callable[..., T], *arguments: object) -> T:
         """Run something that is safe to repeat until Redis answers, or patience runs out."""
-        deadline, pause = None, 0.0
+        deadline, pause, waited = None, 0.0, 0.0
         while True:
             try:
                 return action(*arguments)
@@ -123,9 +184,11 @@ class Engine:
                 # By the wall clock, as request ids expire: a machine that slept must not repeat a write.
                 deadline = deadline or time.time() + self.patience
                 # One more try even with no patience, since the connection may only have gone stale.
-                if (pause and time.time() >= deadline) or isinstance(error, redis.AuthenticationError):
+                is_spent = time.time() >= deadline or waited >= self.patience  # the clock may have been put back
+                if (pause and is_spent) or isinstance(error, redis.AuthenticationError):
                     raise self.server.unavailable(error) from None
                 time.sleep(pause)
+                waited += pause
                 if time.time() >= deadline + 60:
                     raise UnavailableError("This process was paused while Redis was away.") from None
                 pause = min(pause * 2 + 0.01, 0.5)

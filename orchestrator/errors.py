@@ -37,6 +37,10 @@ class UnavailableError(StoreError):
     """Redis can't be reached."""
 
 
+class StuckOperationError(StoreError):
+    """A wide operation can't go on, and holds up every other call on its workspace."""
+
+
 REFUSALS: dict[str, type[TaskloomError]] = {
     "invalid": InvalidInputError,
     "cycle": CycleError,
@@ -45,4 +49,5 @@ REFUSALS: dict[str, type[TaskloomError]] = {
     "blocked": BlockedError,
     "stale_claim": StaleClaimError,
     "store": StoreError,
+    "stuck": StuckOperationError,
 }

@@ -16,6 +16,7 @@ from orchestrator import limits
 MODULES = (
     "call", "tables", "lists", "lanes", "records", "checkouts", "steps", "rq", "tickets", "events", "states", "family",
     "causes", "attempts", "store", "cycles", "texts", "views", "restores", "plans", "inheritance", "deletes", "resets",
+    "clock", "room",
     "timers", "claims", "moves", "edits", "crew", "dispatch", "exchange", "sweep", "queries", "status", "metrics",
     "outlines", "memories", "transfers", "upkeep", "main",
 )  # fmt: skip
@@ -24,43 +25,57 @@ TICKET_FUNCTION = "workers.stock.run_ticket"
 _FAILURE = b"The task failed. Its error is on the board, and in `taskloom show`."
 
 # Redis hides Lua's standard library while it loads a library, so the modules are built by the first call.
-_FRAME = """
+_BUILD = """
 local function build()
+local LIBRARY = '{name}'
 {modules}
 return main
 end
+"""
+_REGISTER = """
 local main
 local function register(name, entry, flags)
-  redis.register_function{{function_name = '{name}_' .. name, flags = flags, callback = function(_, arguments)
+  redis.register_function{function_name = name, flags = flags, callback = function(_, arguments)
     main = main or build()
     return main[entry](arguments)
-  end}}
+  end}
 end
-register('read', 'read', {{'no-writes'}})
-register('write', 'write', {{}})
-register('upkeep', 'write', {{'allow-oom'}})
 """
+# Each function's entry point in main.lua, and its flag.
+_FUNCTIONS = {"read": ("read", "no-writes"), "write": ("write", ""), "upkeep": ("write", "allow-oom")}
 
 
 class Library(NamedTuple):
     name: str
     source: str
+    build: str
 
 
-def _literal(data: bytes) -> str:
+def literal(data: bytes) -> str:
     return "'" + "".join(f"\\{byte:03}" for byte in data) + "'"
 
 
 @cache
 def library() -> Library:
     ticket_data = DefaultSerializer.dumps((TICKET_FUNCTION, None, (), {}))
-    parts = [f"local RQ_PREFIX, TICKET_DATA = {_literal(RQ_KEY_PREFIX.encode())}, {_literal(ticket_data)}"]
-    parts.append(f"local FAILURE = {_literal(base64.b64encode(zlib.compress(_FAILURE)))}")
+    parts = [f"local OWN_RQ_PREFIX, TICKET_DATA = {literal(RQ_KEY_PREFIX.encode())}, {literal(ticket_data)}"]
+    parts.append(f"local FAILURE = {literal(base64.b64encode(zlib.compress(_FAILURE)))}")
     parts.append(f"local MOST_DEPTH, MOST_NOTES, KEPT_ATTEMPTS = {limits.DEPTH}, {limits.NOTES}, {limits.HISTORY}")
     parts.append(f"local DEFAULT_ATTEMPTS, MOST_NOTE_BYTES = {limits.DEFAULT_ATTEMPTS}, {limits.NOTE_BYTES}")
     parts.append(f"local MOST_INHERITED = {limits.INHERITED_DEPENDENCIES}")
     for module in MODULES:
         parts.append(f"local {module} = (function()\n{(LUA_DIRECTORY / f'{module}.lua').read_text('utf-8')}\nend)()")
     modules = "\n".join(parts)
-    name = "taskloom_" + hashlib.sha256((_FRAME + modules).encode()).hexdigest()[:16]
-    return Library(name, f"#!lua name={name}" + _FRAME.format(name=name, modules=modules))
+    name = "taskloom_" + hashlib.sha256(f"{_BUILD}{_REGISTER}{_FUNCTIONS}{modules}".encode()).hexdigest()[:16]
+    build = _BUILD.format(name=name, modules=modules)
+    registered = "".join(
+        f"register('{name}_{function}', '{entry}', {{{flag and repr(flag)}}})\n"
+        for function, (entry, flag) in _FUNCTIONS.items()
+    )
+    return Library(name, f"#!lua name={name}{build}{_REGISTER}{registered}", build)
+
+
+def script(function: str) -> str:
+    """One of the library's functions, for EVAL."""
+    entry, flag = _FUNCTIONS[function]
+    return f"#!lua{flag and ' flags='}{flag}{library().build}return build().{entry}(ARGV)"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 from pydantic_core import from_json
-from rq.defaults import RQ_KEY_PREFIX
 
+from orchestrator import rq_prefix
 from orchestrator.engine import Engine
 
 TEXTS = (
@@ -50,6 +50,7 @@ class Snapshot:
     def __init__(self, engine: Engine) -> None:
         self._redis = cast(Any, engine.redis)
         self.prefix, self.workspace = engine.prefix, engine.workspace
+        self.rq_prefix = rq_prefix.of(self._redis, self.workspace)
         self.keys = set(self._names(self.prefix))
         self.tasks = {number: Record(number, *from_json(text)) for number, text in self._hash("tasks")}
         self.list_fields: dict[str, list[str]] = {}
@@ -98,10 +99,12 @@ class Snapshot:
     def _read_tickets(self) -> None:
         start = f"{self.workspace}-t"
         self.jobs = {
-            start + rest for rest in self._names(f"{RQ_KEY_PREFIX}:job:{start}") if rest.replace("-", "", 1).isdecimal()
+            start + rest
+            for rest in self._names(f"{self.rq_prefix}:job:{start}")
+            if rest.replace("-", "", 1).isdecimal()
         }
         for kind in ("queue", "wip", "finished", "failed"):
-            prefix = f"{RQ_KEY_PREFIX}:{kind}:{self.workspace}."
+            prefix = f"{self.rq_prefix}:{kind}:{self.workspace}."
             for queue in self._names(prefix):
                 key = prefix + queue
                 if kind == "queue":

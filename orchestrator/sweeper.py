@@ -2,12 +2,15 @@
 
 import logging
 import threading
+import time
 from typing import Self
 
+from orchestrator import versions
 from orchestrator.engine import Engine
 from orchestrator.errors import TaskloomError
 
 INTERVAL = 1.0
+_TIDY_SECONDS = versions.KEPT_SECONDS / 10
 log = logging.getLogger("taskloom.sweep")
 
 
@@ -34,7 +37,11 @@ class Sweeper:
         self._wake.set()
 
     def _run(self) -> None:
+        tidied = time.monotonic()
         while not self._stopped:
+            if time.monotonic() > tidied + _TIDY_SECONDS:
+                tidied = time.monotonic()
+                versions.tidy(self._engine.server)
             due = None
             try:
                 due = sweep(self._engine)

@@ -11,6 +11,7 @@ from rq.command import parse_payload
 from rq.utils import now
 from rq.worker import BaseWorker, WorkerStatus
 
+from orchestrator.rq_prefix import RqConnection
 from orchestrator.session import Pulse
 
 _LIFE = 9  # seconds for which a silent worker is still listed: it is gone by the time that its lease lapses
@@ -20,7 +21,8 @@ class RqWorker(BaseWorker):
     """RQ's own loop spends 57 commands on a job, so only its bookkeeping is used."""
 
     def __init__(self, connection: redis.Redis, name: str, hear: Callable[..., None], bell: str, checkout: str) -> None:
-        super().__init__([], name, connection=connection, worker_ttl=_LIFE)
+        self._renaming = RqConnection(connection, workspace=bell.split(":")[1]).refresh()
+        super().__init__([], name, connection=self._renaming, worker_ttl=_LIFE)
         self._hear, self._bell, self._closed = hear, bell, threading.Event()
         self._checkout, self._unsent = checkout, [0, 0, 0.0]
         self.birth_date = self.last_heartbeat = now()
@@ -33,6 +35,7 @@ class RqWorker(BaseWorker):
     def offer(self, queues: list[str]) -> None:
         """Listen to these queues in place of any before."""
         worker_registration.unregister(self)
+        self._renaming.refresh()  # a new workspace has stored its prefix by now
         self.queues = [Queue(name, connection=self.connection) for name in queues]
         for queue in self.queues:
             worker_registration.clean_worker_registry(queue)
@@ -74,8 +77,9 @@ class RqWorker(BaseWorker):
         while not self._closed.is_set():
             try:
                 with self.connection.pubsub() as channels:
-                    channels.subscribe(self._bell, self.pubsub_channel_name)
-                    while not self._closed.is_set():
+                    prefix = self._renaming.prefix
+                    channels.subscribe(self._bell, self._renaming.stored_name(self.pubsub_channel_name))
+                    while not self._closed.is_set() and prefix == self._renaming.prefix:
                         self._dispatch(channels.get_message(timeout=2))
             except (redis.RedisError, ValueError, OSError):
                 self._closed.wait(0.5)

@@ -28,14 +28,18 @@ function call.open(workspace, space)
     call.workspace, call.space = workspace, space
   end
   local prefix = call.prefix
-  local meta = redis.call('HMGET', prefix .. 'meta', 'format', 'skew', 'budget', 'operation', 'limits', 'aside')
+  local meta = redis.call('HMGET', prefix .. 'meta', 'format', 'skew', 'budget', 'operation', 'limits', 'aside',
+    'rq_prefix', 'latest', 'overfull')
   local time = redis.call('TIME')
   call.now = time[1] * 1000 + math.floor(time[2] / 1000) + (tonumber(meta[2]) or 0)
   call.clock = format('%d', call.now)
   call.budget, call.spent = tonumber(meta[3]) or BUDGET, 0
-  call.versioned, call.suspended, call.aside = tonumber(meta[1]) == FORMAT, meta[4], meta[6]
+  call.format, call.suspended, call.aside = tonumber(meta[1]), meta[4], meta[6]
+  -- The format stays while an operation is suspended, or the older library that began it could not finish it.
+  call.versioned = call.format == FORMAT or call.suspended
+  call.rq_prefix, call.latest, call.overfull = meta[7], tonumber(meta[8]) or 0, meta[9]
   call.limits = meta[5] and cjson.decode(meta[5]) or {}
-  if tonumber(meta[1] or 0) > FORMAT then
+  if (call.format or 0) > FORMAT then
     call.refuse('store', 'Workspace "' .. workspace .. '" is stored in format ' .. meta[1]
       .. ', and this Taskloom reads up to format ' .. FORMAT .. '. Upgrade Taskloom.')
   end
@@ -111,6 +115,7 @@ end
 
 function call.record_format()
   call.write('HSET', call.prefix .. 'meta', 'format', FORMAT)
+  if call.space == '' then call.write('HSETNX', call.prefix .. 'meta', 'rq_prefix', OWN_RQ_PREFIX) end
   call.write('SADD', 'taskloom-workspaces', call.workspace)
 end
 

@@ -4,6 +4,9 @@
 --   E  {refusal, message}; nothing was changed
 --   B  a wide operation is under way: call `advance` until it ends, then make the same call again.
 --      If that operation is this call's own, a receipt follows: pass it as the request id.
+--   O  from `advance`: another library began the operation, so ask that one. Its name follows, if it gave one.
+--      If it can't be asked, `advance` with `orphan` takes the operation over, and `abandon` drops it.
+--   P  the workspace has not stored the prefix of RQ's keys: work it out, pass it to `settle`, and call again.
 local main = {}
 
 local REQUEST_LIFE = 600000
@@ -49,7 +52,10 @@ local function proceed()
     store.open()
     operation.outcome = ended
   end
-  operation.changed = operation.changed or #records.changed() > 0
+  if #records.changed() > 0 then
+    operation.changed = true
+    clock.note()
+  end
   if not ended then
     operation.receipt = operation.receipt or new_receipt()
     steps.suspend()
@@ -64,12 +70,50 @@ local function proceed()
   return operation.outcome
 end
 
+local function advance(args)
+  if not call.suspended then return 'R{}' end
+  local operation = cjson.decode(call.suspended)
+  if operation.library ~= LIBRARY then
+    if args.orphan ~= (operation.library or '') then return 'O' .. (operation.library or '') end
+    local phases = #steps.operations[operation.name].phases
+    if (operation.phases or phases) ~= phases then error('its phases have changed', 0) end
+    operation.orphan = true
+  end
+  steps.open(operation)
+  return proceed() and 'R{}' or 'B'
+end
+
+local function advance_or_refuse(args)
+  local ok, reply = pcall(advance, args)
+  if ok then return reply end
+  call.refuse('stuck', 'Redis refused the call: an unfinished operation in workspace "' .. call.workspace
+    .. '" can\'t go on (' .. tostring(type(reply) == 'table' and (reply.err or reply.message) or reply)
+    .. '). Run taskloom doctor --repair.')
+end
+
+-- Drops an operation of another library, unless someone has ended it meanwhile.
+local function abandon(args)
+  local operation = call.suspended and cjson.decode(call.suspended)
+  if operation and (operation.orphan or (operation.library or '') == args.orphan) then
+    redis.call('HDEL', call.prefix .. 'meta', 'operation')
+    redis.call('UNLINK', call.prefix .. 'scratch')
+  end
+  return 'R{}'
+end
+
 local function write(name, args, request)
   local operation = steps.operations[name]
-  if name == 'advance' then
-    if not call.suspended then return 'R{}' end
-    steps.open(cjson.decode(call.suspended))
-    return proceed() and 'R{}' or 'B'
+  if call.format and not call.rq_prefix and call.space == '' then
+    if name ~= 'settle' then return 'P' end
+    redis.call('HSET', call.prefix .. 'meta', 'rq_prefix', args.rq_prefix)
+  end
+  if call.overfull then room.hold_workers() end
+  if call.format == 1 and call.rq_prefix and not call.suspended then rq.rescore() end
+  if not operation then
+    if name == 'settle' then return 'R{}' end
+    if name == 'abandon' then return abandon(args) end
+    assert(name == 'advance', name)
+    return advance_or_refuse(args)
   elseif operation.concurrent then
     local outcome = {}
     operation.phases[1](args, outcome)
@@ -101,6 +145,7 @@ local function entry(run)
   return function(arguments)
     local ok, reply = pcall(function()
       call.open(arguments[1], arguments[2])
+      rq.open()
       store.open()
       steps.open(nil)
       return run(arguments[3], cjson.decode(arguments[4]), arguments[5])

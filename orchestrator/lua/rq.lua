@@ -5,10 +5,16 @@ local PRIORITIES = { 'high', 'medium', 'low' }
 local KEPT = { finished = 25, failed = 1000 } -- tickets a queue
 local SLACK = 15 -- more than that, so that old ones go in batches
 local EXECUTION = 'claim'
-local JOB = RQ_PREFIX .. ':job:'
-local RESULTS = RQ_PREFIX .. ':results:'
+-- RQ reads a registry's score as an expiry, and a negative one as "never". Ours are the time less this, to keep their order.
+local SCORE_OFFSET = 1e14
 
-local stamped, stamp, stamped_second, date
+local RQ_PREFIX, JOB, RESULTS
+local stamped, stamp, stamped_second, date, scored, score
+
+function rq.open()
+  local prefix = call.rq_prefix or OWN_RQ_PREFIX
+  if prefix ~= RQ_PREFIX then RQ_PREFIX, JOB, RESULTS = prefix, prefix .. ':job:', prefix .. ':results:' end
+end
 
 -- The call's time as RQ writes it. Lua in Redis has no calendar, so this is the usual
 -- days-to-date sum over years that start in March.
@@ -59,9 +65,24 @@ function rq.list_queue(queue)
   call.batch('SADD', RQ_PREFIX .. ':queues', rq.queue_key(queue))
 end
 
--- RQ reads a registry's score as an expiry in seconds. Ours are milliseconds, so it never expires them.
 local function register(registry, queue, member)
-  call.batch('ZADD', RQ_PREFIX .. ':' .. registry .. ':' .. queue, call.clock, member)
+  if scored ~= call.now then scored, score = call.now, call.digits(call.now - SCORE_OFFSET) end
+  call.batch('ZADD', RQ_PREFIX .. ':' .. registry .. ':' .. queue, score, member)
+end
+
+-- Format 1 scored by the time itself, in milliseconds, which is far above any expiry of RQ's own.
+function rq.rescore()
+  for _, handler in ipairs(redis.call('SMEMBERS', call.prefix .. 'queues')) do
+    for priority = 1, 3 do
+      for _, registry in ipairs({ 'wip', 'finished', 'failed' }) do
+        local key = RQ_PREFIX .. ':' .. registry .. ':' .. rq.queue(handler, priority)
+        local found = redis.call('ZRANGEBYSCORE', key, '1e12', '(+inf', 'WITHSCORES')
+        for i = 1, #found, 2 do
+          redis.call('ZADD', key, call.digits(found[i + 1] - SCORE_OFFSET), found[i])
+        end
+      end
+    end
+  end
 end
 
 -- A ticket carries no user text, because rq-dashboard renders some of its fields as HTML.
@@ -110,11 +131,11 @@ function rq.room(status)
   return KEPT[status]
 end
 
--- Drops the oldest tickets of a registry that is about to gain `added`.
+-- Drops the oldest tickets of a registry that is about to gain `added`. RQ expires those of stock workers.
 function rq.trim(status, queue, added)
   local key = RQ_PREFIX .. ':' .. status .. ':' .. queue
   if redis.call('ZCARD', key) + added <= KEPT[status] + SLACK then return end
-  for _, job in ipairs(redis.call('ZREVRANGE', key, math.max(0, KEPT[status] - added), KEPT[status] + 1000)) do
+  for _, job in ipairs(redis.call('ZREVRANGEBYSCORE', key, '(-1', '-inf', 'LIMIT', math.max(0, KEPT[status] - added), 1000)) do
     if status == 'failed' then rq.unregister(job, queue, status) else call.batch('ZREM', key, job) end
     rq.delete(job)
   end

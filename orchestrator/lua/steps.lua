@@ -125,7 +125,7 @@ function steps.suspend()
       tables.set('scratch', name .. ':' .. operation.chunks[name], cjson.encode(chunk))
     end
   end
-  operation.stored = true
+  operation.stored, operation.library, operation.phases = true, LIBRARY, #steps.operations[operation.name].phases
   tables.set('meta', 'operation', cjson.encode(operation))
 end
 

@@ -8,8 +8,13 @@ local DUE_A_STEP = 200
 -- Notes that someone is watching, and returns when the last outage ended.
 function timers.watch()
   local swept = tonumber(tables.get('meta', 'swept')) or call.now
-  if call.now - swept > OUTAGE then tables.set('meta', 'resumed', call.clock) end
-  if call.now - swept >= 500 or not tables.get('meta', 'swept') then tables.set('meta', 'swept', call.clock) end
+  -- A clock that was put back hides how long the silence was, so that counts as an outage too.
+  if math.abs(call.now - swept) > OUTAGE or tables.counter('resumed') > call.now then
+    tables.set('meta', 'resumed', call.clock)
+  end
+  if call.now - swept >= 500 or swept > call.now or not tables.get('meta', 'swept') then
+    tables.set('meta', 'swept', call.clock)
+  end
   return tonumber(tables.get('meta', 'resumed')) or 0
 end
 
@@ -25,6 +30,8 @@ end
 
 -- Returns whether more are due.
 function timers.fire()
+  clock.mend()
+  room.measure()
   local resumed = timers.watch()
   local ids = redis.call('ZRANGEBYSCORE', call.prefix .. 'timers', '-inf', call.clock, 'LIMIT', 0, DUE_A_STEP)
   tables.preload('tasks', ids)

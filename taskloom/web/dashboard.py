@@ -8,6 +8,9 @@ from flask import Flask, Response, abort, request
 from rq.exceptions import InvalidJobOperation, NoSuchJobError
 from rq_dashboard import default_settings, web
 
+from orchestrator.project import DEFAULT_WORKSPACE
+from orchestrator.rq_prefix import RqConnection
+
 # Its pages have inline scripts, and build their templates with eval.
 _POLICY = (
     "default-src 'self'; script-src 'self' 'unsafe-inline' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
@@ -15,12 +18,14 @@ _POLICY = (
 )
 
 
-def app(connection: redis.Redis) -> Any:
+def app(connection: redis.Redis, workspace: str = DEFAULT_WORKSPACE) -> Any:
+    """It shows the keys under this workspace's prefix."""
+    renaming = RqConnection(connection, workspace)
     flask = Flask("rq_dashboard")
     flask.config.from_object(default_settings)
     # It prints its URL on every page and can't parse all of ours, so it gets a name and a ready connection.
     flask.config["RQ_DASHBOARD_REDIS_URL"] = "Taskloom's Redis"
-    web.from_url = lambda *_, **__: (None, connection)  # type: ignore[attr-defined]
+    web.from_url = lambda *_, **__: (None, renaming)  # type: ignore[attr-defined]
     web.setup_rq_connection(flask)  # type: ignore[no-untyped-call]
     flask.register_blueprint(web.blueprint)
 
@@ -28,6 +33,10 @@ def app(connection: redis.Redis) -> Any:
     def refuse_changes_by_get() -> None:
         if request.endpoint == "rq_dashboard.requeue_all" and request.method != "POST":
             abort(405)
+
+    @flask.before_request
+    def use_the_stored_prefix() -> None:
+        renaming.refresh()
 
     @flask.errorhandler(NoSuchJobError)
     @flask.errorhandler(InvalidJobOperation)

@@ -9,8 +9,9 @@ import pytest
 
 from orchestrator import InvalidInputError, Orchestrator, StoreError, embedded, limits, upkeep
 from orchestrator.session import Session
+from orchestrator.sweeper import sweep
 from support.clients import token_for, web_client
-from support.programs import gateway, running, taskloom, write_plan
+from support.programs import gateway, running, taskloom, taskloom_json, write_plan
 from support.servers import RedisServer
 from support.store import job, plan, problems
 from support.waiting import until
@@ -46,6 +47,35 @@ def test_out_of_memory_refuses_new_work_and_lets_the_rest_go_on(tmp_path):
         session.exchange(2, [session.exchange(1, [], 1).assignments[0].completed("1")], 0)
         assert tasks.delete("t1", force=True).count == 2
         assert (list(upkeep.prune(tasks.engine, 0)), tasks.list().tasks, problems(tasks)) == (["g5", "g3"], [], [])
+
+
+def test_a_new_version_reads_exports_deletes_and_prunes_on_a_full_redis(tmp_path, monkeypatch):
+    with RedisServer(tmp_path / "redis") as server, Orchestrator.connect(server.url) as tasks:
+        two_finished_groups(tasks)
+        server.client.function_flush()
+        server.client.config_set("maxmemory", 1)
+        monkeypatch.setenv("TASKLOOM_REDIS_URL", server.url)
+        check_that_only_new_work_is_refused(tasks, "out of memory")
+        assert taskloom("export").stdout.count("step 0") == 2
+        assert tasks.delete("t1", force=True).count == 2
+        assert list(taskloom_json("prune", "--older-than", "0s")["groups"]) == ["g3"]
+        assert (tasks.list().tasks, problems(tasks), server.client.function_list()) == ([], [], [])
+
+
+def test_workers_start_nothing_while_results_have_taken_redis_far_past_its_limit(tmp_path):
+    with RedisServer(tmp_path) as server, Orchestrator.connect(server.url) as tasks:
+        tasks.submit(plan(job("step"), job("step")))
+        session = Session(tasks.engine, "w", ["step"])
+        session.enlist({}, {})
+        [running_task] = session.exchange(1, [], 1).assignments
+        server.client.setrange("results", 20 * 2**20, "x")
+        server.client.config_set("maxmemory", 1)
+        sweep(tasks.engine)
+        assert session.exchange(2, [running_task.completed("1")], 1).assignments == []
+        assert tasks.get(running_task.task_id).completed
+        server.client.delete("results")
+        sweep(tasks.engine)
+        assert len(session.exchange(3, [], 1).assignments) == 1
 
 
 def test_the_embedded_server_stops_taking_work_before_its_disk_is_full(monkeypatch, tmp_path):
