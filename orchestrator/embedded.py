@@ -206,16 +206,16 @@ def _start(home: Path, lock: IO[bytes]) -> "subprocess.Popen[bytes]":
 def _failed_start(home: Path, status: int) -> StoreError:
     lines = (home / "log").read_text(errors="replace").strip().splitlines()
     if status == -signal.SIGKILL or any("out of memory" in line.lower() for line in lines):
-        advice = (
-            "Its data needs more memory than it may have. Raise the limit (ulimit, or the container's) "
-            "for long enough to prune or delete tasks."
+        return StoreError(
+            f"The embedded server ran out of memory as it loaded {home}. Raise the limit (ulimit, or the "
+            "container's) for long enough to prune or delete tasks."
         )
-    elif re.search(r"append.only file|\bAOF\b|manifest", " ".join(lines[-5:]), re.IGNORECASE):
+    if re.search(r"append.only file|\bAOF\b|manifest", " ".join(lines[-5:]), re.IGNORECASE):
         advice = store_files.advice_for_damage(home, binary())
     else:
         advice = _ADVICE
     said = " ".join(lines[-3:]).partition("make a backup")[0]  # its own advice names a program that may not be there
-    return StoreError(f"The embedded server stopped as it started. {home / 'log'} says: {said}\n{advice}")
+    return StoreError(f"The embedded server stopped as it started. {home / 'log'} says: {said.rstrip(' .:')}. {advice}")
 
 
 def url(data_dir: Path) -> str:

@@ -76,5 +76,6 @@ def advice_for_damage(home: Path, binary: str) -> str:
     fix = shlex.join([str(checker), "--fix", str(home / _MANIFEST)])
     return (
         f"Its data is damaged. Put a backup in place of {home}, or move that directory away to start empty. "
-        f"Or keep a copy, drop every write from the damage on, and then run taskloom doctor --repair:\n{keep} && {fix}"
+        "Or keep a copy and drop every write from the damage on with this command, followed by taskloom doctor "
+        f"--repair: {keep} && {fix}"
     )

@@ -106,7 +106,7 @@ def test_other_damage_changes_nothing_and_its_advice_works(data):
     with pytest.raises(StoreError, match="data is damaged") as refusal:
         Orchestrator.connect()
     assert log.read_bytes() == damaged
-    subprocess.run(["sh", "-c", str(refusal.value).splitlines()[-1]], input=b"y\n", check=True)
+    subprocess.run(["sh", "-c", str(refusal.value).partition("--repair: ")[2]], input=b"y\n", check=True)
     assert stored_titles(data) == ["a"]
     assert [kept.read_bytes() for kept in (data / "redis").glob("damaged-*/*.incr.aof")] == [damaged]
 
