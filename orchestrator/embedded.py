@@ -211,7 +211,7 @@ def _failed_start(home: Path, status: int) -> StoreError:
             "container's) for long enough to prune or delete tasks."
         )
     if re.search(r"append.only file|\bAOF\b|manifest", " ".join(lines[-5:]), re.IGNORECASE):
-        advice = store_files.advice_for_damage(home, binary())
+        lines, advice = lines[-1:], store_files.advice_for_damage(home, binary())
     else:
         advice = _ADVICE
     said = " ".join(lines[-3:]).partition("make a backup")[0]  # its own advice names a program that may not be there
