@@ -1,4 +1,5 @@
 # echo "REDIS_PASSWORD=$(openssl rand -hex 24)" > .env
+# printf 'TASKLOOM_UID=%s\nTASKLOOM_GID=%s\n' "$(id -u)" "$(id -g)" >> .env
 # docker compose up -d --scale worker=4
 # docker compose logs gateway      has the sign-in link
 name: taskloom
@@ -6,6 +7,8 @@ name: taskloom
 x-taskloom: &taskloom
   build: .
   init: true
+  # The project's owner, so that handlers can write to it. 1000 is the first user of most Linux machines.
+  user: "${TASKLOOM_UID:-1000}:${TASKLOOM_GID:-1000}"
   restart: unless-stopped
   environment:
     TASKLOOM_REDIS_URL: redis://:${REDIS_PASSWORD:?Set REDIS_PASSWORD in .env}@redis:6379/0
@@ -36,6 +39,8 @@ services:
     healthcheck:
       test: [CMD-SHELL, redis-cli -p 6379 ping | grep -q PONG]
       interval: 5s
+      # Redis answers no PONG until it has loaded the store. The first success ends this period.
+      start_period: 30m
 
   gateway:
     <<: *taskloom
@@ -47,7 +52,8 @@ services:
 
   worker:
     <<: *taskloom
-    command: [worker]
+    # Docker sends one SIGTERM, and kills after stop_grace_period. Unfinished tasks are given back before that.
+    command: [worker, --grace, "100"]
     # The directory with your taskloom.toml.
     volumes: ["${TASKLOOM_PROJECT:-./examples/quickstart}:/project"]
     working_dir: /project

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from mcp_gateway.hub import Hub, News
-from mcp_gateway.threads import in_background, on_thread
+from mcp_gateway.threads import Threads, on_shared_thread
 from mcp_gateway.tokens import digest
 from orchestrator import Claim, ConflictError, Orchestrator, TaskloomError
 from orchestrator.engine import Engine
@@ -49,7 +49,7 @@ class CancelNotice:
         try:
             async with asyncio.timeout(None) as wait:
                 with hub.listening(hear):
-                    await on_thread(self.check)
+                    await on_shared_thread(self.check)
                     yield
         except TimeoutError:
             raise CallCancelledError from None
@@ -58,8 +58,8 @@ class CancelNotice:
 class Handover:
     """Claims on their way to a caller. They are given back unless the `async with` block ends normally."""
 
-    def __init__(self, tasks: Orchestrator, notice: CancelNotice | None) -> None:
-        self._tasks, self._notice = tasks, notice
+    def __init__(self, tasks: Orchestrator, threads: Threads, notice: CancelNotice | None) -> None:
+        self._tasks, self._threads, self._notice = tasks, threads, notice
         self._claims: list[Claim] = []
         self._abandoned = False
         self._claiming = threading.Lock()
@@ -81,7 +81,7 @@ class Handover:
     def _abandon(self) -> None:
         self._abandoned = True
         if self._claiming.locked() or self._claims:
-            in_background(self._give_back)
+            self._threads.in_background(self._give_back)
 
     async def __aenter__(self) -> "Handover":
         return self

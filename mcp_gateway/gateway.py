@@ -15,7 +15,6 @@ from mcp.server.subscriptions import ListenHandler
 from mcp_gateway import replies
 from mcp_gateway.cancellation import CancelNotice
 from mcp_gateway.subscriptions import Subscription
-from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity
 from mcp_gateway.toolset import Call, Toolset
 from mcp_gateway.workspaces import Workspaces
@@ -125,7 +124,8 @@ class Gateway:
             start, is_template, _ = resource.uri.partition("{id}")
             if params.uri.startswith(start) if is_template else params.uri == start:
                 named = [unquote(params.uri[len(start) :])] if is_template else []
-                value = await on_thread(resource.read, await self._call(context), *named)
+                call = await self._call(context)
+                value = await call.threads.run(resource.read, call, *named)
                 text = replies.fit_text(value) if isinstance(value, str) else replies.fit(value)[1]
                 contents = types.TextResourceContents(uri=params.uri, text=text, mime_type=resource.mime_type)
                 return types.ReadResourceResult(contents=[contents])
@@ -169,6 +169,7 @@ class Gateway:
         given = params.arguments or {}
         if missing := [name for name in prompt.arguments if not given.get(name)]:
             raise InvalidInputError(f"{missing[0]} is required.")
-        text = await on_thread(prompt.write, await self._call(context), *(given[name] for name in prompt.arguments))
+        call = await self._call(context)
+        text = await call.threads.run(prompt.write, call, *(given[name] for name in prompt.arguments))
         content = types.TextContent(text=replies.fit_text(text))
         return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=content)])

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_gateway import origins
-from mcp_gateway.threads import on_thread
+from mcp_gateway.threads import on_shared_thread
 from mcp_gateway.tokens import Identity, Tokens, digest
 from orchestrator import StoreError
 
@@ -88,7 +88,7 @@ class Guard:
                 if token and request.method not in origins.SAFE_METHODS and "origin" not in headers:
                     return refusal(403, "A change made with a cookie must say where it comes from.")
             request.scope["token"] = digest(token.strip())
-            [identity] = await on_thread(self._tokens.identify, [request.scope["token"]]) if token else [None]
+            [identity] = await on_shared_thread(self._tokens.identify, [request.scope["token"]]) if token else [None]
         if not identity:
             if request.method == "GET" and "text/html" in headers.get("accept", ""):
                 return self._sign_in_page()
@@ -118,7 +118,7 @@ class Guard:
             await asyncio.sleep(_RECHECK_SECONDS)
             if digests := list(set(self._open_requests.values())):
                 with suppress(StoreError):
-                    found = dict(zip(digests, await on_thread(self._tokens.identify, digests), strict=True))
+                    found = dict(zip(digests, await on_shared_thread(self._tokens.identify, digests), strict=True))
                     for request, token in self._open_requests.items():
                         if found.get(token, True) is None and not request.expired():
                             request.reschedule(0)

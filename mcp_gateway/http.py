@@ -24,7 +24,6 @@ from mcp_gateway.cancellation import CancelNotice
 from mcp_gateway.gateway import Context, Gateway
 from mcp_gateway.hub import News
 from mcp_gateway.subscriptions import MOST_URIS, Subscription
-from mcp_gateway.threads import on_thread
 from mcp_gateway.tokens import Identity, digest
 from mcp_gateway.toolset import Call, Toolset
 from mcp_gateway.workspaces import Workspaces
@@ -85,7 +84,7 @@ class Endpoint:
     async def set_subscribed(self, context: Context, call: Call, uri: str, subscribed: bool) -> None:
         if not context.request or _SESSION not in context.request.headers:
             raise InvalidInputError("Send the Mcp-Session-Id header that came with the reply to initialize.")
-        await on_thread(_Stored(call.workspace.engine, context.request).change, uri, subscribed)
+        await call.threads.run(_Stored(call.workspace.engine, context.request).change, uri, subscribed)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -123,10 +122,9 @@ class Endpoint:
 
     async def _post_cancellation(self, request: Request, cancelled: types.CancelledNotification) -> None:
         identity: Identity = request.scope["identity"]
-        engine = (await self._workspaces.get(identity.workspace)).engine
-        await on_thread(
-            CancelNotice(engine, request.headers[_SESSION], identity.user, cancelled.params.request_id).post
-        )
+        workspace = await self._workspaces.get(identity.workspace)
+        notice = CancelNotice(workspace.engine, request.headers[_SESSION], identity.user, cancelled.params.request_id)
+        await workspace.threads.run(notice.post)
 
     async def _updates(self, request: Request) -> AsyncIterator[dict[str, str]]:
         identity: Identity = request.scope["identity"]
@@ -143,7 +141,7 @@ class Endpoint:
             news = News([], {stored.topic}, False, False)
             while True:
                 if stored.topic in news.groups or news.everything:
-                    subscription = await Subscription.to(call, await on_thread(stored.read))
+                    subscription = await Subscription.to(call, await call.threads.run(stored.read))
                 for uri in subscription.changed_by(news):
                     update = {"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": {"uri": uri}}
                     yield {"event": "message", "data": json.dumps(update)}

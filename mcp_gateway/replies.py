@@ -1,19 +1,22 @@
 """Keeps every reply within what a model can take in, and says how to read what was left out."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
-from mcp_gateway.toolset import Reply
 from orchestrator import InvalidInputError
+from orchestrator.excerpts import Excerpt
 from orchestrator.inputs import Paging
 
+Reply = dict[str, Any]
 T = TypeVar("T")
 
 MOST_BYTES = 36_000  # under what the common clients pass to a model whole
 PART_BYTES = 24_000  # for the main part of a reply, which leaves room for what goes with it
 _LEAST = 200
+_MARKER = re.compile(r"\[cut from [\w ,]+ bytes; [^\]]+\]$")
 
 
 def size(value: object) -> int:
@@ -67,7 +70,7 @@ def portion(text: str, start: int, way: str, most: int = PART_BYTES) -> str:
 
 
 def fit_text(text: str) -> str:
-    return str(_cut(text, MOST_BYTES, "list the todos with the tool"))
+    return str(cut(text, MOST_BYTES, "list the todos with the tool"))
 
 
 def part(value: Any, offset: int) -> Reply:
@@ -78,13 +81,39 @@ def part(value: Any, offset: int) -> Reply:
     return reply | ({"nextOffset": end} if end < len(text) else {})
 
 
-def _cut(value: Any, most: int, way: str) -> Any:
+def part_of_json(excerpt: Excerpt) -> Reply:
+    """`part` for JSON that is too long to read whole. Its offsets count bytes."""
+    text = excerpt.text[: _end_of_piece(excerpt.text, 0, PART_BYTES)]
+    end = excerpt.start + len(text.encode())
+    reply = {"text": text, "isJson": True, "length": excerpt.length}
+    return reply | ({"nextOffset": end} if text and end != excerpt.length else {})
+
+
+def from_beginning(json: str, length: int | None, way: str) -> Any:
+    """What `cut` would leave of a value, given only the beginning of its JSON."""
+    amount = f"{length:,}" if length else f"over {len(json.encode()):,}"
+    marker = f"[cut from {amount} bytes; {way}]"
+    if json.startswith("["):
+        return [*from_json(json, allow_partial="trailing-strings")[:-1], marker]  # the last item may not be whole
+    text = from_json(json, allow_partial="trailing-strings") if json.startswith('"') else json
+    return f"{text}... {marker}"
+
+
+def marker_of(value: Any) -> str | None:
+    """The note at the end of a value that has been cut."""
+    last = value[-1] if isinstance(value, list) and value else value
+    found = _MARKER.search(last[-_LEAST:]) if isinstance(last, str) else None
+    return found[0] if found else None
+
+
+def cut(value: Any, most: int, way: str) -> Any:
     if isinstance(value, _Portion):
         return value.within(most)
     data = to_json(value)
     if len(data) <= most:
         return value
-    marker = f"[cut from {len(data):,} bytes; {way}]"
+    earlier = marker_of(value)  # which knows better how long the whole is
+    marker = earlier if earlier and earlier.endswith(f"; {way}]") else f"[cut from {len(data):,} bytes; {way}]"
     if not isinstance(value, list):
         start = value.encode() if isinstance(value, str) else data
         return f"{start[: most // 2].decode(errors='ignore')}... {marker}"
@@ -96,7 +125,7 @@ def _cut(value: Any, most: int, way: str) -> Any:
     return [*kept, marker]
 
 
-def _read_with(task_id: str, field: str) -> str:
+def read_with(task_id: str, field: str) -> str:
     return f"read it with getTodo id={task_id} field={field}"
 
 
@@ -106,14 +135,14 @@ def _shrink_task(task: Reply, most: int) -> Reply:
     shrunk = {}
     for name, value in task.items():
         if name == "dependencyResults":
-            value = {source: _cut(result, most, _read_with(source, "result")) for source, result in value.items()}
-            shrunk[name] = _cut(value, 3 * most, "read each dependency with getTodo")
+            value = {source: cut(result, most, read_with(source, "result")) for source, result in value.items()}
+            shrunk[name] = cut(value, 3 * most, "read each dependency with getTodo")
         elif name == "memories":
             shrunk[name] = _shrink(value, most, "read it with memory_tool")
         elif name in ("executionStatus", "executionConfig"):
-            shrunk[name] = {key: _cut(item, most, _read_with(task["id"], name)) for key, item in value.items()}
+            shrunk[name] = {key: cut(item, most, read_with(task["id"], name)) for key, item in value.items()}
         else:
-            shrunk[name] = _cut(value, most, _read_with(task["id"], "history" if name == "earlierErrors" else name))
+            shrunk[name] = cut(value, most, read_with(task["id"], "history" if name == "earlierErrors" else name))
     return shrunk
 
 
@@ -124,7 +153,7 @@ def _shrink(value: Any, most: int, way: str) -> Any:
         return {name: _shrink(item, most, way) for name, item in value.items()}
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return [_shrink(item, most, way) for item in value]
-    return _cut(value, most, way)
+    return cut(value, most, way)
 
 
 def fit(reply: Reply, room: int = MOST_BYTES) -> tuple[Reply, str]:
@@ -136,5 +165,5 @@ def fit(reply: Reply, room: int = MOST_BYTES) -> tuple[Reply, str]:
             fitted = _shrink(reply, most, way)
         else:  # there are simply too many items
             length, name = max((size(value), name) for name, value in fitted.items())
-            fitted[name] = _cut(fitted[name], max(length - (len(data) - room), length // 8), way)
+            fitted[name] = cut(fitted[name], max(length - (len(data) - room), length // 8), way)
     return fitted, data.decode()

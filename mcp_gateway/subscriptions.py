@@ -1,6 +1,5 @@
 """Which resources a batch of events has changed."""
 
-import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from urllib.parse import unquote
@@ -42,7 +41,7 @@ class Subscription:
         wanted = set(uris)
         if len(wanted) > MOST_URIS:
             raise InvalidInputError(f"Subscribe to at most {MOST_URIS} resources, or to todo://list.")
-        return cls(call, await asyncio.to_thread(lambda: {uri: _matcher(call, uri) for uri in wanted}))
+        return cls(call, await call.threads.run(lambda: {uri: _matcher(call, uri) for uri in wanted}))
 
     def changed_by(self, news: News) -> list[str]:
         return [uri for uri, matches in self._matchers.items() if news.everything or matches(news)]

@@ -12,7 +12,9 @@ from pydantic import BaseModel, ConfigDict
 
 from mcp_gateway.arguments import Arguments, meant, without_fillers
 from mcp_gateway.cancellation import CancelNotice
-from mcp_gateway.threads import on_thread
+from mcp_gateway.replies import Reply as Reply
+from mcp_gateway.sparing import SparingOrchestrator
+from mcp_gateway.threads import Threads
 from mcp_gateway.tokens import Identity
 from mcp_gateway.toolsets import MAX_WAIT
 from mcp_gateway.workspaces import Workspace
@@ -21,7 +23,6 @@ from orchestrator.inputs import Input
 from orchestrator.outlines import Kind, Space
 from orchestrator.parsing import Schema, parse, schema_of
 
-Reply = dict[str, Any]
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 # A tool that "writes" only adds. One that can also overwrite or remove something "destroys".
@@ -69,7 +70,11 @@ class Call:
 
     @cached_property
     def tasks(self) -> Orchestrator:
-        return Orchestrator(self.workspace.engine, self.identity.user, self.identity.client)
+        return SparingOrchestrator(self.workspace.engine, self.identity.user, self.identity.client)
+
+    @property
+    def threads(self) -> Threads:
+        return self.workspace.threads
 
     def space(self, kind: Kind) -> Space:
         return Space(self.workspace.engine, self.identity.user, kind)
@@ -126,7 +131,8 @@ class Tool:
                 call.require_write()
             return self.function(call, arguments)
 
-        reply: Reply = await (start() if inspect.iscoroutinefunction(self.function) else on_thread(start))
+        is_async = inspect.iscoroutinefunction(self.function)
+        reply: Reply = await (start() if is_async else call.threads.run(start))
         return reply | {"warnings": [*warnings, *reply.get("warnings", ())]} if warnings else reply
 
     def definition(self) -> types.Tool:

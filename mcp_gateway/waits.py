@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from mcp_gateway.cancellation import Handover
 from mcp_gateway.hub import Hub, News
-from mcp_gateway.threads import look
+from mcp_gateway.threads import Threads
 from orchestrator import Claim, Orchestrator, TaskloomError
 from orchestrator.client import pace
 from orchestrator.inputs import ClaimRequest
@@ -26,7 +26,7 @@ class _Reading(NamedTuple):
 class _Watch:
     """One target's progress, read again after each change for as long as anyone waits on it."""
 
-    def __init__(self, hub: Hub, read: Callable[[], Progress]) -> None:
+    def __init__(self, hub: Hub, read: Callable[[], Awaitable[Progress]]) -> None:
         self.waiters = 0
         self._next: asyncio.Future[_Reading] = asyncio.Future()
         self._last: Progress | None = None
@@ -41,21 +41,21 @@ class _Watch:
     def _matters(self, news: News) -> bool:
         return not self._last or self._last.outside or self._last.main_id in news.groups
 
-    async def _follow(self, hub: Hub, read: Callable[[], Progress]) -> None:
+    async def _follow(self, hub: Hub, read: Callable[[], Awaitable[Progress]]) -> None:
         began = time.monotonic()
         with hub.flag(self._matters, self._changed):
             while await self._changed.wait():
                 self._changed.clear()
                 published, self._next, self._last = self._next, asyncio.Future(), None
                 with suppress(TaskloomError):
-                    self._last = await look(read)
+                    self._last = await read()
                 published.set_result(_Reading(self._last, self._next))
                 await asyncio.sleep(pace(began, self._last))
 
 
 class Waits:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(self, hub: Hub, threads: Threads) -> None:
+        self._hub, self._look = hub, threads.look
         self._watches: dict[Target, _Watch] = {}
         self._turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
@@ -64,7 +64,7 @@ class Waits:
     ) -> None:
         """Return when the outcome is not `running`, or the time is up."""
         if not (watch := self._watches.get(target)):
-            watch = self._watches[target] = _Watch(self._hub, lambda: tasks.progress(target))
+            watch = self._watches[target] = _Watch(self._hub, lambda: self._look(lambda: tasks.progress(target)))
         watch.waiters += 1
         try:
             with suppress(TimeoutError):
@@ -92,7 +92,7 @@ class Waits:
         try:
             with self._hub.flag(lambda news: news.offered, asyncio.Event()) as offered:
                 # The timeout never covers the claim itself, which would be made and then not delivered.
-                while not (claims := await look(lambda: handover.claim(request))):
+                while not (claims := await self._look(lambda: handover.claim(request))):
                     async with asyncio.timeout_at(deadline):
                         await offered.wait()
                     offered.clear()

@@ -2,11 +2,14 @@
 
 import asyncio
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from mcp_gateway.hub import Hub
+from mcp_gateway.pauses import TurnTakingEngine
+from mcp_gateway.threads import Threads
 from mcp_gateway.waits import Waits
 from orchestrator import Orchestrator, StoreError
 from orchestrator.clients import Client, Presence
@@ -22,6 +25,7 @@ class Workspace:
     engine: Engine
     hub: Hub
     waits: Waits
+    threads: Threads
 
 
 class Workspaces:
@@ -37,27 +41,30 @@ class Workspaces:
         self._settings, self._loop = settings, asyncio.get_running_loop()
         self._server: Server | None = None
         self._open: dict[str, Workspace] = {}
-        self._opening, self._resources = threading.RLock(), ExitStack()
+        self._connecting, self._resources = threading.Lock(), ExitStack()
+        # Opening a workspace reads it, which waits while it is paused. So no two share a lock or a thread.
+        self._opening = defaultdict[str, threading.Lock](threading.Lock)
+        self._threads = defaultdict[str, Threads](Threads)
 
     @property
     def server(self) -> Server:
-        with self._opening:
+        with self._connecting:
             self._server = self._server or Server.open(self._settings)
             return self._server
 
     async def get(self, name: str) -> Workspace:
-        return self._open.get(name) or await asyncio.to_thread(self._connect, name)
+        return self._open.get(name) or await self._threads[name].run(self._connect, name, self._opening[name])
 
-    def _connect(self, name: str) -> Workspace:
-        with self._opening:
+    def _connect(self, name: str, opening: threading.Lock) -> Workspace:
+        with opening:
             if name not in self._open:
                 place = Place.of(self._settings) if name == self._settings.workspace else NOWHERE
-                engine = Engine(self.server, name, place=place)
-                hub = Hub(engine, self._loop)
+                engine = TurnTakingEngine(self.server, name, place)
+                hub, threads = Hub(engine, self._loop), self._threads[name]
                 self._resources.enter_context(Sweeper(engine))
                 if self._client:
                     self._resources.enter_context(Presence(engine, self._client))
-                self._open[name] = Workspace(engine, hub, Waits(hub))
+                self._open[name] = Workspace(engine, hub, Waits(hub, threads), threads)
                 threading.Thread(target=self._warm_up, args=[engine], daemon=True).start()
             return self._open[name]
 

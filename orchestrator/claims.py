@@ -1,7 +1,7 @@
 """Agents' claims, delivered with all that their holder needs."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic_core import from_json
@@ -11,39 +11,54 @@ from orchestrator.clients import Client
 from orchestrator.engine import Engine
 from orchestrator.errors import ConflictError, InvalidInputError
 from orchestrator.inputs import ClaimRequest
-from orchestrator.memory.store import Memories
+from orchestrator.memory.store import Memories, Memory
 from orchestrator.models import Claim
 from orchestrator.requests import Request
 from orchestrator.sweeper import sweep
 
 LIBRARY = "library"  # the client of a claim that no MCP client made
+_A_CALL = 150  # about as many tasks as the engine gives at once
 
 
-def _deliver(engine: Engine, raw: views.Raw, token: str) -> Claim:
-    task = views.task_fields(raw)
-    if "sources" in raw:
-        config = task["execution_config"]
-        try:
-            stored = from_json(raw["params"]), from_json(raw["sources"])
-            config["params"] = results.fill_params(engine, task["id"], *stored)
-        except InvalidInputError as error:  # the claim is made, so its holder gets it, and decides
-            task["earlier_errors"] = [str(error)]
-    errors = [attempt["error"] for attempt in task["history"] or () if "error" in attempt]
-    inputs = results.of(engine, raw["dependencies"].split())
-    task["earlier_errors"] = errors + task.get("earlier_errors", []) or None
-    task["dependency_results"] = {
-        f"t{number}": result for number, result in inputs.items() if result is not None
-    } or None
-    task["memories"] = Memories(engine).existing(task["linked_memories"] or ()) or None
-    return Claim.model_validate(task | {"claim_token": token})
+class Delivery:
+    """Gathers what the claims of one call need, all of it whole."""
 
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
 
-def deliver_all(engine: Engine, held: list[dict[str, str]]) -> Iterator[Claim]:
-    while held:
-        raws = engine.read("get", {"ids": [claim["id"] for claim in held]})
-        for raw, claim in zip(raws, held, strict=False):
-            yield _deliver(engine, raw, claim["token"])
-        held = held[len(raws) :]
+    def claims(self, held: list[dict[str, str]]) -> list[Claim]:
+        made: list[Claim] = []
+        while rest := held[len(made) : len(made) + _A_CALL]:
+            raws = self._read([claim["id"] for claim in rest])
+            made += (self.claim(raw, claim["token"]) for raw, claim in zip(raws, rest, strict=False))
+        return made
+
+    def claim(self, raw: views.Raw, token: str) -> Claim:
+        task = views.task_fields(raw)
+        if "sources" in raw:
+            try:
+                stored = from_json(raw["params"]), from_json(raw["sources"])
+                task["execution_config"]["params"] = self._params(task["id"], *stored)
+            except InvalidInputError as error:  # the claim is made, so its holder gets it, and decides
+                task["earlier_errors"] = [str(error)]
+        errors = [attempt["error"] for attempt in task["history"] or () if "error" in attempt]
+        task["earlier_errors"] = errors + task.get("earlier_errors", []) or None
+        task["dependency_results"] = self._dependency_results(raw["dependencies"].split()) or None
+        task["memories"] = self._memories(task["linked_memories"] or ()) or None
+        return Claim.model_validate(task | {"claim_token": token})
+
+    def _read(self, numbers: list[str]) -> Any:
+        return self.engine.read("get", {"ids": numbers})
+
+    def _params(self, task_id: str, params: Any, sources: Any) -> Any:
+        return results.fill_params(self.engine, task_id, params, sources)
+
+    def _dependency_results(self, numbers: list[str]) -> dict[str, Any]:
+        found = results.of(self.engine, numbers)
+        return {f"t{number}": result for number, result in found.items() if result is not None}
+
+    def _memories(self, memory_ids: Sequence[str]) -> list[Memory]:
+        return Memories(self.engine).existing(memory_ids)
 
 
 def gone_gateways(engine: Engine, client_ids: Iterable[str], asker: Client | None) -> set[str]:
@@ -72,9 +87,10 @@ def _claim(engine: Engine, args: dict[str, Any], request: Request | None) -> Any
 
 
 def claim(
-    engine: Engine, user: str, client: Client | None, wanted: ClaimRequest, request: Request | None
+    delivery: Delivery, user: str, client: Client | None, wanted: ClaimRequest, request: Request | None
 ) -> tuple[list[Claim], str]:
     """The claims made. With none, also the latest event, after which it is worth asking again."""
+    engine = delivery.engine
     args = taker(engine, user, client, wanted.agent) | {
         "lease": fields.milliseconds(wanted.lease_seconds),
         "limit": wanted.limit,
@@ -90,5 +106,5 @@ def claim(
             raise
         reply = _claim(engine, args | {"take_over": gone.pop()}, request)
     if "task" in reply:
-        return [_deliver(engine, reply["task"], reply["claims"][0]["token"])], ""
-    return list(deliver_all(engine, list(reply["claims"]))), reply.get("event", "")
+        return [delivery.claim(reply["task"], reply["claims"][0]["token"])], ""
+    return delivery.claims(list(reply["claims"])), reply.get("event", "")

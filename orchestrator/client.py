@@ -150,9 +150,12 @@ class Orchestrator:
         return self._with_result(task) if container_result else task
 
     def _with_result(self, task: Task) -> Task:
-        if task.subtask_count is not None and task.state in ("completed", "verifying"):
-            task.result = results.of(self.engine, [task.id[1:]]).get(task.id[1:])
+        if task.has_container_result:
+            task.result = self._container_result(task.id[1:])
         return task
+
+    def _container_result(self, number: str) -> Any:
+        return results.of(self.engine, [number]).get(number)
 
     def list(self, wanted: Filter | Fields | None = None, **filters: Any) -> Page:
         """A page of rows, group by group in the order of creation. See `Filter`."""
@@ -182,20 +185,22 @@ class Orchestrator:
         args = {"group": group_id or None, "limit": paging.limit, "after": paging.cursor}
         return views.page(self.engine.read("ready", args))
 
-    def status(self, target: str | Sequence[Id], *, limit: int = 50, cursor: str | None = None) -> Status:
+    def status(
+        self, target: str | Sequence[Id], *, limit: int = 50, cursor: str | None = None, container_result: bool = True
+    ) -> Status:
         """How a group stands, and why it is not moving if it isn't. `target` is its id, or a list of task ids."""
         paging = parse(Paging, {"limit": limit, "cursor": cursor})
         listing.check_cursor(paging.cursor)
         status = views.status(
             self.engine.read("status", _target(target) | {"limit": paging.limit, "after": paging.cursor})
         )
-        if status.main_task and sum(status.counts.values()) <= _RESULTS_IN_STATUS:
+        if container_result and status.main_task and sum(status.counts.values()) <= _RESULTS_IN_STATUS:
             self._with_result(status.main_task)
         return status
 
     def progress(self, target: str | Sequence[Id]) -> Progress:
         """Only the outcome and counts of `status`."""
-        return Progress.model_validate(self.engine.read("status", _target(target) | {"brief": True}))
+        return views.progress(self.engine.read("status", _target(target) | {"brief": True}))
 
     def graph(self, group_id: str) -> builtins.list[Row]:
         """Every task of a group, with its parent and dependencies."""
@@ -345,7 +350,7 @@ class Orchestrator:
         """Claim ready tasks that name no handler, waiting up to `wait` seconds for one. See `ClaimRequest`."""
         request, began = parse(ClaimRequest, _merged(request, fields)), time.monotonic()
         while True:
-            made, event = claims.claim(self.engine, self.user, self.client, request, self._request(request_id))
+            made, event = claims.claim(self._delivery(), self.user, self.client, request, self._request(request_id))
             if made or time.monotonic() >= began + wait:
                 return made
             self._await_event(event, began + wait)
@@ -353,7 +358,10 @@ class Orchestrator:
 
     def resume(self, agent: str | None = None, *, with_claims: bool = True) -> Briefing:
         """This caller's claims, those that gone clients have abandoned, and how the workspace stands."""
-        return resuming.briefing(self.engine, self.user, self.client, agent, with_claims=with_claims)
+        return resuming.briefing(self._delivery(), self.user, self.client, agent, with_claims=with_claims)
+
+    def _delivery(self) -> claims.Delivery:
+        return claims.Delivery(self.engine)
 
 
 def pace(began: float, progress: Progress | None = None) -> float:

@@ -100,6 +100,11 @@ class Task(Output):
     def state(self) -> State:
         return self.execution_status.state
 
+    @property
+    def has_container_result(self) -> bool:
+        """Whether its result is the list of its children's."""
+        return self.subtask_count is not None and self.state in ("completed", "verifying")
+
 
 class FilledConfig(ExecutionConfig):
     """Its params are what the work is to be done with: results have replaced references, and nothing is wrapped."""
@@ -119,6 +124,7 @@ class Claim(Task):
     dependency_results: dict[str, Any] | None = None
     earlier_errors: list[str] | None = None
     memories: list[Memory] | None = None
+    cut: str | None = None  # only in a tool's reply that had no room for the task's fields
 
 
 class Page(Output):
@@ -192,11 +198,13 @@ class Progress(Output):
     event: str
     main_id: str | None = None
     outside: bool = False
+    reason: str | None = None  # only when workers are suspended
 
 
 class GroupSummary(Output):
     main_task: Row
     outcome: Outcome
+    reason: str | None = None  # only when workers are suspended
     counts: dict[State, int]
 
 

@@ -191,10 +191,15 @@ def _kind(value: object) -> str:
     return f"{'text' if isinstance(value, str) else 'a single value'}.\nThat is {repr(value)[:80]}"
 
 
+def steps(reference: ResultOf) -> list[str]:
+    """The keys and indexes in a reference's path."""
+    return [] if reference.path in (None, "") else str(reference.path).split(".")
+
+
 def follow(value: Any, reference: ResultOf) -> Any:
     """The part of a result that a reference asks for."""
-    path = "" if reference.path is None else str(reference.path)
-    for part in path.split(".") if path else ():
+    path = reference.path
+    for part in steps(reference):
         if isinstance(value, str):  # agents and tools often give JSON as text
             with suppress(ValueError):
                 value = from_json(value)

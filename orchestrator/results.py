@@ -9,10 +9,11 @@ from orchestrator import references
 from orchestrator.engine import Engine
 from orchestrator.errors import InvalidInputError
 
+DONE = ("completed", "verifying")
 _A_CALL = 500
 
 
-def of(engine: Engine, numbers: Iterable[str], states: Container[str] = ("completed", "verifying")) -> dict[str, Any]:
+def of(engine: Engine, numbers: Iterable[str], states: Container[str] = DONE) -> dict[str, Any]:
     """The results of those of the tasks whose work is done, by task number."""
     wanted, results, start = list(numbers), {}, 0
     while start < len(wanted):
@@ -30,6 +31,10 @@ def of(engine: Engine, numbers: Iterable[str], states: Container[str] = ("comple
     return results
 
 
+def unavailable(reference: references.ResultOf) -> InvalidInputError:
+    return InvalidInputError(f"params refer to {reference.task}, which was deleted or has not completed.")
+
+
 def fill_params(engine: Engine, task_id: str, params: Any, sources: Any) -> Any:
     """A task's stored params, with results in the places that its `sources` list."""
     placed = references.decode(params, sources, task_id)
@@ -37,7 +42,7 @@ def fill_params(engine: Engine, task_id: str, params: Any, sources: Any) -> Any:
 
     def value_of(reference: references.ResultOf) -> Any:
         if (number := str(reference.task)[1:]) not in results:
-            raise InvalidInputError(f"params refer to {reference.task}, which was deleted or has not completed.")
+            raise unavailable(reference)
         return references.follow(results[number], reference)
 
     return references.replace(params, placed, value_of)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from orchestrator import claims, views, workspaces
-from orchestrator.claims import LIBRARY
+from orchestrator.claims import LIBRARY, Delivery
 from orchestrator.clients import Client
 from orchestrator.engine import Engine
 from orchestrator.errors import ConflictError, NotFoundError
@@ -51,7 +51,8 @@ def _to_take_over(abandoned: list[_Held], user: str, client: Client | None, agen
     return same_user if client and client.is_gateway and len({claim.client for claim in same_user}) == 1 else []
 
 
-def briefing(engine: Engine, user: str, client: Client | None, agent: str | None, *, with_claims: bool) -> Briefing:
+def briefing(delivery: Delivery, user: str, client: Client | None, agent: str | None, *, with_claims: bool) -> Briefing:
+    engine = delivery.engine
     few = {"limit": _ROWS, "cards": True}
     found = engine.read_together(
         held=("held", {}),
@@ -75,7 +76,7 @@ def briefing(engine: Engine, user: str, client: Client | None, agent: str | None
         {
             "workspace": engine.workspace,
             "notice": workspaces.upgrade_notice(engine),
-            "claims": list(claims.deliver_all(engine, own)) if with_claims else [],
+            "claims": delivery.claims(own) if with_claims else [],
             "abandoned": views.rows(left) or None,
             "counts": found["counts"],
             "recent": views.rows(found["recent"]),

@@ -7,11 +7,15 @@ from pydantic_core import from_json
 
 from orchestrator import references
 from orchestrator.fields import PRIORITY_NAMES
-from orchestrator.models import Overview, Page, Row, Status, Task
+from orchestrator.models import Overview, Page, Progress, Row, Status, Task
 
 Raw = dict[str, Any]
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_SUSPENDED = (
+    "All workers are suspended, by `rq suspend`, so they start no task. "
+    "To go on, run `rq resume --url URL` with this Redis's URL. `taskloom server url` prints the embedded server's."
+)
 
 
 def ids(numbers: Any) -> list[str]:
@@ -41,8 +45,16 @@ def page(raw: Raw) -> Page:
     return Page.model_validate({"tasks": rows(raw["rows"]), "next_cursor": raw.get("after")})
 
 
+def _with_reason(raw: Raw) -> Raw:
+    return raw | {"reason": _SUSPENDED} if raw.get("suspended") else raw
+
+
+def progress(raw: Raw) -> Progress:
+    return Progress.model_validate(_with_reason(raw))
+
+
 def overview(raw: Raw) -> Overview:
-    groups = [group | {"main_task": _row_fields(group["main_task"])} for group in raw["groups"]]
+    groups = [_with_reason(group) | {"main_task": _row_fields(group["main_task"])} for group in raw["groups"]]
     return Overview.model_validate({"counts": raw["counts"], "groups": groups, "next_cursor": raw.get("after")})
 
 
@@ -172,5 +184,7 @@ def status(raw: Raw) -> Status:
     reasons += [_why(row) for row in found.root_causes or () if row.state == "failed" or found.outcome == "stalled"]
     if found.outcome == "waiting":
         reasons += map(_why, found.waiting_for or ())
+    if raw.get("suspended"):
+        reasons.append(_SUSPENDED)
     found.reason = " ".join(reasons) or None
     return found

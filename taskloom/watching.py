@@ -26,7 +26,7 @@ class Watcher:
 
     def follow(self, check: Callable[[], None] | None = None, *, through_waits: bool = False) -> None:
         """Return when workers can do no more or, with `through_waits`, when nobody can."""
-        began, idle = time.monotonic(), False
+        began, idle, reason = time.monotonic(), False, None
         with self._display() as show:
             while True:
                 with suppress(UnavailableError):
@@ -34,7 +34,11 @@ class Watcher:
                     moving = progress.outcome == "running" or (through_waits and progress.outcome == "waiting")
                     events = self._feed.read(1 if moving else 0)
                     changes = [event.tasks for event in events if progress.main_id in event.groups]
-                    show(progress, [line for tasks in changes for line in self._lines(tasks)])
+                    lines = [line for tasks in changes for line in self._lines(tasks)]
+                    if progress.reason and progress.reason != reason:
+                        lines.append(progress.reason)
+                    reason = progress.reason
+                    show(progress, lines)
                     if not moving and not self._feed.skipped:
                         return
                     if idle and not changes and not through_waits and self._lacks_workers():
@@ -50,7 +54,7 @@ class Watcher:
         return [row for row in self._tasks.cards(wanted).tasks if not row.container]
 
     def _lacks_workers(self) -> bool:
-        missing = self._tasks.status(self._group_id, limit=1).missing_handlers
+        missing = self._tasks.status(self._group_id, limit=1, container_result=False).missing_handlers
         if not missing or self._rows("running", 200) or self._rows("scheduled", 1):
             return False
         return not any(

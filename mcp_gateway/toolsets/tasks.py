@@ -6,10 +6,9 @@ from pydantic import Field
 
 from mcp_gateway import replies
 from mcp_gateway.cancellation import Handover
-from mcp_gateway.threads import look, on_thread
 from mcp_gateway.toolset import Call, Reply, Toolset
 from mcp_gateway.waits import Target
-from orchestrator import InvalidInputError, NotFoundError, limits, listing
+from orchestrator import InvalidInputError, NotFoundError, excerpts, limits, listing
 from orchestrator.inputs import (
     Changes,
     ClaimRequest,
@@ -165,11 +164,14 @@ def list_todos(call: Call, args: Filter) -> Reply:
 @tasks.tool("getTodo", "reads")
 def get_todo(call: Call, args: GetArguments) -> Reply:
     """Get a whole task: its state, blockers, result, attempts and notes."""
-    task = call.tasks.get(args.id).dump()
     if not args.field:
-        return {"task": task}
-    if args.field not in task:
-        raise InvalidInputError(f"{args.id} has no such field. It has: {', '.join(task)}.")
+        return one_task(call, args.id)
+    found = call.tasks.get(args.id, container_result=False)
+    if args.field == "result" and found.has_container_result:
+        return replies.part_of_json(excerpts.part(call.tasks.engine, found.id[1:], args.offset, replies.PART_BYTES))
+    if args.field not in (task := found.dump()):
+        names = [*task, *["result"] * found.has_container_result]
+        raise InvalidInputError(f"{args.id} has no such field. It has: {', '.join(names)}.")
     return replies.part(task[args.field], args.offset)
 
 
@@ -247,14 +249,14 @@ def reset_task_execution(call: Call, args: ResetArguments) -> Reply:
 async def claim_tasks(call: Call, args: ClaimArguments) -> Reply:
     """Take ready tasks that name no handler, so that no other agent gets them. Each comes with a claimToken and its
     dependencies' results. If there is none, it can wait for up to {max_wait} s."""
-    async with Handover(call.tasks, call.cancel_notice) as handover:
-        claims = await on_thread(handover.claim, args)
+    async with Handover(call.tasks, call.threads, call.cancel_notice) as handover:
+        claims = await call.threads.run(handover.claim, args)
         if not claims and (seconds := min(args.wait_seconds, call.max_wait)):
             async with call.waiting():
                 claims = await call.workspace.waits.claim(handover, args, seconds)
     reply: Reply = {"tasks": [claim.dump() for claim in claims]}
     if not claims and (group_id := args.group_id):
-        reply["outcome"] = (await look(lambda: call.tasks.progress(group_id))).outcome
+        reply["outcome"] = (await call.threads.look(lambda: call.tasks.progress(group_id))).outcome
     return reply
 
 
@@ -265,7 +267,7 @@ async def wait_for_tasks(call: Call, args: WaitArguments) -> Reply:
     if bool(args.group_id) == bool(args.todo_ids):
         raise InvalidInputError("Give either groupId or todoIds.")
     target: Target = args.group_id or tuple(args.todo_ids or ())
-    status, reported = await on_thread(_status, call, target), -1
+    status, reported = await call.threads.run(_status, call, target), -1
     if status["outcome"] != "running":
         return status
 
@@ -279,7 +281,7 @@ async def wait_for_tasks(call: Call, args: WaitArguments) -> Reply:
     seconds = call.max_wait if args.timeout_seconds is None else min(args.timeout_seconds, call.max_wait)
     async with call.waiting():
         await call.workspace.waits.until_settled(call.tasks, target, seconds, report)
-    return await look(lambda: _status(call, target))
+    return await call.threads.look(lambda: _status(call, target))
 
 
 @tasks.tool("addSubtasks", "writes")
@@ -355,7 +357,7 @@ handler can do a step, name it in executionConfig (listHandlers has their parame
 @tasks.prompt("work_through_group", groupId="The group to work on")
 def work_through_group(call: Call, group_id: str) -> str:
     """Work through a group until it is finished or needs a person."""
-    status = call.tasks.status(group_id, limit=1)
+    status = call.tasks.status(group_id, limit=1, container_result=False)
     return f"""Work through the group {status.group_id}, whose outcome is now "{status.outcome}". {status.reason or ""}
 
 1. Call claimTasks with this groupId.

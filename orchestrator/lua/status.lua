@@ -56,6 +56,18 @@ local function unserved(tasks)
   return found
 end
 
+-- Whether `rq suspend` holds back any of these tasks or, given a main task, any of its group's.
+local function is_held_back(tasks, main)
+  if not rq.is_suspended() then return nil end
+  local own = main and causes.sample(lanes.WORKER, main.id, 1) or {}
+  local due = main and causes.sample({ 'scheduled' }, main.id, SAMPLE) or {}
+  for _, some in ipairs({ tasks, own, due }) do
+    for _, task in ipairs(some) do
+      if task.handler ~= '' and task.state ~= 'running' then return true end
+    end
+  end
+end
+
 local function explain(reply, found, ready)
   reply.waiting, reply.stuck = views.map(found.waiting, views.card), views.map(found.stuck, views.card)
   reply.unserved = unserved(ready)
@@ -67,6 +79,7 @@ local function of_group(args)
   local outcome, found = group_outcome(main, by_lane)
   local reply = { group_id = main.more.group, main_id = main.id, outcome = outcome, counts = counts }
   reply.outside = by_lane['pending:outside'] > 0
+  reply.suspended = outcome == 'running' and is_held_back(found.moving, main) or nil
   if args.brief then return reply end
   if outcome ~= 'completed' and outcome ~= 'cancelled' then
     causes.of_group(found, main.id, { 'waiting', 'stuck' })
@@ -97,6 +110,7 @@ local function of_tasks(args)
   reply.outcome = counts.completed == #tasks and 'completed' or #found.moving > 0 and 'running'
     or #found.waiting > 0 and 'waiting' or counts.failed and 'failed'
     or (counts.completed or 0) + (counts.cancelled or 0) == #tasks and 'cancelled' or 'stalled'
+  reply.suspended = is_held_back(found.moving)
   explain(reply, found, found.moving)
   return reply
 end
@@ -112,6 +126,13 @@ function views.reads.counts()
   return (status.count(nil))
 end
 
+-- In: id. Out: a version that changes when a container's result can have: it finished again, or lost a subtask.
+function views.reads.result_version(args)
+  local task = records.get(args.id)
+  local counts = status.count(records.find(task.root))
+  return { version = call.digits(task.changed) .. ' ' .. counts.completed .. ' ' .. counts.cancelled }
+end
+
 -- In: limit, after. Out: the workspace's counts, and a page of its groups, newest first.
 function views.reads.overview(args)
   local members, groups = lanes.range({ 'groups' }, nil, args.limit + 1, args.after, true), {}
@@ -124,7 +145,9 @@ function views.reads.overview(args)
     local main = records.find(id)
     local counts, by_lane = status.count(main)
     call.spent = call.spent + 10
-    groups[i] = { main_task = views.card(main), counts = counts, outcome = (group_outcome(main, by_lane)) }
+    local outcome, found = group_outcome(main, by_lane)
+    groups[i] = { main_task = views.card(main), counts = counts, outcome = outcome }
+    groups[i].suspended = outcome == 'running' and is_held_back(found.moving, main) or nil
   end
   return reply
 end

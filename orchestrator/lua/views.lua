@@ -76,30 +76,104 @@ function views.change(outcome)
   }
 end
 
--- In: ids. Out: as many of those tasks as the budget allows, and at least one.
+-- A task without its long texts, its attempts or its edges.
+local function brief(task)
+  local view = views.card(task)
+  view.created_at, view.started_at, view.order, view.more = task.created, task.started, task.order, task.more
+  view.due, view.dependencies, view.history, view.brief = task.due > 0 and task.due or nil, '', {}, true
+  return view
+end
+
+-- In: ids, brief. Out: as many of those tasks as the budget allows, and at least one.
 function views.reads.get(args)
-  local tasks = {}
+  local tasks, view = {}, args.brief and brief or views.task
   for i, id in ipairs(args.ids) do
     if i > 1 and call.spent > call.budget then break end
-    tasks[i] = views.task(records.get(id))
+    tasks[i] = view(records.get(id))
     call.spent = call.spent + 10
   end
   return tasks
 end
 
--- In: ids. Out: for as many as the budget allows, {state, result, children}; false for a deleted one.
+local function result_bytes(id)
+  call.spent = call.spent + 0.25
+  return redis.call('HSTRLEN', call.prefix .. 'result', id)
+end
+
+-- In: ids, most. Out: for as many as the budget allows, {state, result, children}; false for a deleted one.
+-- With `most`, a container or a result of more bytes is only {state, long}, and the reply ends at about that size.
 function views.reads.results(args)
-  local found = {}
+  local found, sent = {}, 0
   tables.preload('tasks', args.ids)
   for i, id in ipairs(args.ids) do
-    if i > 1 and call.spent > call.budget then break end
+    if i > 1 and (call.spent > call.budget or args.most and sent > args.most) then break end
     local task = records.find(id)
-    found[i] = task and {
-      state = task.state, result = tables.get('result', id) or nil,
-      children = task.more.counts and lists.text('children', id) or nil,
-    }
+    if task and args.most and (task.more.counts or result_bytes(id) > args.most) then
+      found[i] = { state = task.state, long = true }
+    else
+      found[i] = task and {
+        state = task.state, result = tables.get('result', id) or nil,
+        children = task.more.counts and lists.text('children', id) or nil,
+      }
+      sent = sent + (task and #(found[i].result or '') or 0)
+    end
   end
   return found
+end
+
+-- The first offset, from this one on, that is not inside a UTF-8 character.
+local function boundary(text, offset)
+  return (string.find(text, '[^\128-\191]', math.max(offset, 0) + 1) or #text + 1) - 1
+end
+
+-- Walks a result's JSON, in which a container is the list of its children's, as far as the budget goes.
+-- In: id; from and to, the bytes that are wanted, or no `to` to only measure; at and stack, to carry on.
+-- Out: text, and its start if there is any; at, the offset reached; stack, unless that is the end.
+function views.reads.result_text(args)
+  local stack, at, pieces, start, pages = args.stack or {}, args.at, {}, nil, {}
+
+  local function put(text, id)
+    local length = text and #text or result_bytes(id)
+    if length == 0 then return put('null') end
+    if args.to and at < args.to and at + length > args.from then
+      text = text or tables.get('result', id)
+      local first = boundary(text, args.from - at)
+      start, pieces[#pieces + 1] = start or at + first, string.sub(text, first + 1, boundary(text, args.to - at))
+    end
+    at = at + length
+  end
+
+  local function enter(id)
+    local task = records.find(id)
+    if not task or task.state ~= 'completed' and task.state ~= 'verifying' then return put('null') end
+    if not task.more.counts then return put(nil, id) end
+    put('[')
+    stack[#stack + 1] = { id = id, page = 1, passed = 0 }
+  end
+
+  local function step(place)
+    if not pages[place] then
+      local text, more = lists.page('children', place.id, place.page)
+      pages[place] = { ids = lists.split(text), more = more }
+    end
+    local child = pages[place].ids[place.passed + 1]
+    if child then
+      if place.begun then put(',') end
+      place.passed, place.begun = place.passed + 1, true
+      enter(child)
+    elseif pages[place].more then
+      place.page, place.passed, pages[place] = place.page + 1, 0, nil
+    else
+      put(']')
+      stack[#stack] = nil
+    end
+  end
+
+  if args.stack then step(stack[#stack]) else enter(args.id) end
+  while stack[1] and call.spent <= call.budget and not (args.to and at >= args.to) do
+    step(stack[#stack])
+  end
+  return { text = table.concat(pieces), start = start, at = at, stack = stack[1] and stack or nil }
 end
 
 return views

@@ -32,6 +32,8 @@ def _print_overview(overview: Overview) -> None:
             )
         )
     click.echo(f"In all: {terminal.counts_text(overview.counts)}")
+    for reason in {group.reason for group in overview.groups if group.reason}:
+        terminal.say(reason)
     _print_rows([], overview.next_cursor)
 
 
@@ -54,7 +56,7 @@ def status(tasks: Orchestrator, group: str | None, watch: bool, limit: int, curs
             return terminal.print_json(overview.dump() | {"workspace": workspace})
         terminal.say(f"Workspace: {workspace}")
         return _print_overview(overview)
-    found = tasks.status(group, limit=limit, cursor=cursor)
+    found = tasks.status(group, limit=limit, cursor=cursor, container_result=as_json)
     if as_json:
         terminal.print_json(found.dump() | {"workspace": workspace})
     else:

@@ -1,5 +1,6 @@
 """Puts every route behind the guard, and serves them."""
 
+import asyncio
 import logging
 import socket
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ from taskloom.web import board, dashboard, metrics, signin
 
 log = logging.getLogger("taskloom.gateway")
 
+_OPENING_SECONDS = 1
 _STATUSES = {InvalidInputError: 400, ForbiddenError: 403, NotFoundError: 404, ConflictError: 409, StoreError: 503}
 
 
@@ -52,7 +54,12 @@ async def serve(
     settings: Settings, toolsets: Sequence[Toolset], listener: socket.socket, anyone: Identity | None
 ) -> None:
     with closing(Workspaces(settings, (toolset.warm_up for toolset in toolsets))) as workspaces:
-        engine = (await workspaces.get(settings.workspace)).engine
+        engine = Engine(await asyncio.to_thread(lambda: workspaces.server), settings.workspace)
+        # If the gateway's own workspace is paused, the others are served meanwhile.
+        opening = asyncio.create_task(workspaces.get(settings.workspace))
+        await asyncio.wait([opening], timeout=_OPENING_SECONDS)
+        if opening.done():
+            opening.result()
         tokens, endpoint = Tokens(engine), Endpoint(toolsets, workspaces)
         routes = [
             Route("/mcp", endpoint),

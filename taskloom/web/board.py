@@ -14,7 +14,6 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from mcp_gateway.hub import News
-from mcp_gateway.threads import on_thread
 from mcp_gateway.toolset import Call, Toolset
 from mcp_gateway.workspaces import Workspaces
 from orchestrator import InvalidInputError, NotFoundError
@@ -78,7 +77,7 @@ def routes(workspaces: Workspaces, toolsets: Sequence[Toolset]) -> list[BaseRout
     def reading(page: Callable[[Call, dict[str, str]], object]) -> Callable[[Request], Awaitable[Response]]:
         async def read(request: Request) -> Response:
             call = await caller(request)
-            return await on_thread(lambda: _json(page(call, dict(request.query_params))))
+            return await call.threads.run(lambda: _json(page(call, dict(request.query_params))))
 
         return read
 

@@ -8,6 +8,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from mcp_gateway.pauses import HurriedEngine, PausedError
 from orchestrator import catalog
 from orchestrator.engine import Engine
 from orchestrator.fields import PRIORITY_NAMES
@@ -29,13 +30,21 @@ class _Figures(Collector):
         durations = HistogramMetricFamily(
             "taskloom_attempt_duration_seconds", "How long attempts took.", labels=handler
         )
+        paused = GaugeMetricFamily(
+            "taskloom_workspace_paused", "1 while a wide operation hides its other figures.", labels=["workspace"]
+        )
         for workspace in self._engine.workspaces():
-            engine = Engine(self._engine.server, workspace, patience=0)
-            found = engine.read("metrics", {})
+            engine = HurriedEngine(self._engine.server, workspace)
+            try:
+                found, queues = engine.read("metrics", {}), list(catalog.queues(engine))
+            except PausedError:
+                paused.add_metric([workspace], 1)
+                continue
+            paused.add_metric([workspace], 0)
             workers.add_metric([workspace], found["workers"])
             for state, count in found["counts"].items():
                 tasks.add_metric([workspace, state], count)
-            for name, priority, waiting, waited_ms in catalog.queues(engine):
+            for name, priority, waiting, waited_ms in queues:
                 depth.add_metric([workspace, name, PRIORITY_NAMES[priority]], waiting)
                 age.add_metric([workspace, name, PRIORITY_NAMES[priority]], waited_ms / 1000)
             ended, lengths = Counter[tuple[str, str]](), defaultdict[str, Counter[int]](Counter)
@@ -49,7 +58,7 @@ class _Figures(Collector):
             for name, by_place in lengths.items():
                 buckets = zip(bounds, accumulate(by_place[place + 1] for place in range(len(bounds))), strict=True)
                 durations.add_metric([workspace, name], [*buckets], figures.get(name, 0) / 1000)
-        yield from (tasks, workers, depth, age, attempts, durations)
+        yield from (tasks, workers, depth, age, attempts, durations, paused)
 
 
 def render(engine: Engine) -> bytes:

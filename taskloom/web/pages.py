@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, get_args
 
 from mcp_gateway.toolset import Call
-from orchestrator import InvalidInputError, NotFoundError, workspaces
+from orchestrator import InvalidInputError, Task, excerpts, views, workspaces
 from orchestrator.inputs import State
 from orchestrator.models import Row
 from orchestrator.outlines import Outline
@@ -20,6 +19,7 @@ _MOST_OUTSIDE = 100
 _CARDS = 30
 _NEEDS = 8
 _SHOWN_CHARACTERS = 200_000
+_THE_REST = "\n... `taskloom show` has the rest."
 _SHOWN_IDS = 1_000
 
 
@@ -66,20 +66,28 @@ def kanban(call: Call, query: Query) -> Data:
     }
 
 
+def _result_text(call: Call, task: Task) -> str | None:
+    result = task.result
+    if task.has_container_result:
+        text, _, length = excerpts.beginning(call.tasks.engine, task.id[1:], _SHOWN_CHARACTERS)
+        if length is None:
+            return text + _THE_REST
+        result = json.loads(text)
+    if result is None:
+        return None
+    text = result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False)
+    return text[:_SHOWN_CHARACTERS] + _THE_REST * (len(text) > _SHOWN_CHARACTERS)
+
+
 def task(call: Call, query: Query) -> Data:
-    found = call.tasks.get(query.get("id", ""), container_result=False).dump()
-    if 0 < found.get("subtaskCount", 0) <= 100:
-        found = call.tasks.get(found["id"]).dump()
+    whole = call.tasks.get(query.get("id", ""), container_result=False)
+    found = whole.dump()
     config = found.get("executionConfig", {})
     # As text, because JavaScript would round long integers. Params are never cut, since an edit sends them back.
     if "params" in config:
         config["params"] = json.dumps(config["params"], indent=2, ensure_ascii=False)
-    if "result" in found:
-        result = found["result"]
-        text = result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False)
-        found["result"] = text[:_SHOWN_CHARACTERS] + "\n... `taskloom show` has the rest." * (
-            len(text) > _SHOWN_CHARACTERS
-        )
+    if (result := _result_text(call, whole)) is not None:
+        found["result"] = result
     found["dependencyCount"] = len(found.get("dependencies", ()))
     return found | {"dependencies": found.get("dependencies", [])[:_SHOWN_IDS]}
 
@@ -92,10 +100,8 @@ def graph(call: Call, query: Query) -> Data:
         )
     rows = [row for row in tasks.graph(group) if row.parent_id]
     outside = {need for row in rows for need in row.dependencies or ()} - {row.id for row in rows}
-    for task_id in sorted(outside)[:_MOST_OUTSIDE]:
-        with suppress(NotFoundError):
-            other = tasks.get(task_id, container_result=False)
-            rows.append(Row(id=task_id, title=other.title, state=other.state))
+    others = tasks.engine.read("cards", {"ids": [task_id[1:] for task_id in sorted(outside)[:_MOST_OUTSIDE]]})
+    rows += (Row(id=row["id"], title=row["title"], state=row["state"]) for row in views.rows(others))
     known = {row.id for row in rows}
     edges = tuple(edge for edge in layout.edges_of(rows) if edge[0].removesuffix(":start") in known)
     return {

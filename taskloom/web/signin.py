@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from mcp_gateway.guard import SIGN_IN, cookie_name
-from mcp_gateway.threads import on_thread
+from mcp_gateway.threads import on_shared_thread
 from mcp_gateway.tokens import FOR_BROWSER, Tokens, digest
 
 _COOKIE_SECONDS = 30 * 86_400
@@ -37,10 +37,10 @@ def routes(tokens: Tokens) -> list[Route]:
             token = (
                 parse_qs((await request.body()).decode(errors="replace") if fits else "").get("token", [""])[0].strip()
             )
-            if await on_thread(tokens.identify, [digest(token)]) == [None]:
+            if await on_shared_thread(tokens.identify, [digest(token)]) == [None]:
                 return page("That is not a valid token.")
         elif request.method == "GET" and (code := request.query_params.get("code")):
-            redeemed = await on_thread(tokens.redeem, code)
+            redeemed = await on_shared_thread(tokens.redeem, code)
             if not (token := redeemed or ""):
                 return page("That link has been used, or has expired.")
         else:
@@ -52,7 +52,7 @@ def routes(tokens: Tokens) -> list[Route]:
 
     async def sign_out(request: Request) -> Response:
         if (token := request.cookies.get(cookie_name(request), "")).startswith(FOR_BROWSER):
-            await on_thread(tokens.forget, digest(token))
+            await on_shared_thread(tokens.forget, digest(token))
         response = RedirectResponse("/", 303)
         response.delete_cookie(cookie_name(request))
         return response

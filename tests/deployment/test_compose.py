@@ -44,6 +44,28 @@ def test_there_is_no_default_secret_no_public_port_and_no_root():
     assert re.findall(r"^USER (\w+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE) == ["taskloom"]
 
 
+def test_containers_run_as_the_projects_owner_with_a_name_and_a_home():
+    def users(**variables):
+        services = json.loads(config(REDIS_PASSWORD="x", **variables).stdout)["services"]
+        return {service["user"] for service in services.values() if "build" in service}
+
+    assert (users(), users(TASKLOOM_UID="501", TASKLOOM_GID="20")) == ({"1000:1000"}, {"501:20"})
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    home = re.search(r"^ENV HOME=(\S+) USER=\w+$", dockerfile, re.MULTILINE)[1]
+    assert f"chmod 1777 {home}\n" in dockerfile
+
+
+def seconds(duration):
+    return sum(int(count) * {"h": 3600, "m": 60, "s": 1}[unit] for count, unit in re.findall(r"(\d+)(\w)", duration))
+
+
+def test_redis_has_time_to_load_and_a_worker_gives_tasks_back_before_it_is_killed():
+    services = json.loads(config(REDIS_PASSWORD="x").stdout)["services"]
+    assert seconds(services["redis"]["healthcheck"]["start_period"]) >= 600
+    command = services["worker"]["command"]
+    assert 0 < int(command[command.index("--grace") + 1]) <= seconds(services["worker"]["stop_grace_period"]) - 15
+
+
 def test_its_services_become_healthy_and_run_a_plan():
     text = config(REDIS_PASSWORD="0123abcd").stdout
     moved = {"6379": free_port(), "8765": (port := free_port()), "@redis:": "@127.0.0.1:", '"0.0.0.0"': '"127.0.0.1"'}

@@ -18,6 +18,10 @@ A reply is one JSON object, the same in the text and in `structuredContent`. A f
 says what was wrong and what to do. A list has short rows, and `nextCursor` if there are more. A reply, resource or
 prompt stops at 36 KB, and a value that was cut says how to read the rest. An unknown tool is the protocol error -32602.
 
+To read a long field, call `getTodo` with `field`, and then with each `nextOffset` as `offset` until there is none. A
+container's result, the list of its subtasks' results, is read in the same way at any size; its `length` and offsets
+count bytes. If claims are too many or too long for one reply, some have only `cut` beside their ids and tokens.
+
 A call waits for at most 50 seconds. If your client gives up sooner, set `--max-wait SECONDS` on `mcp` or `serve` below
 its timeout. A `claimTasks` that is cancelled, or loses its connection, before it is answered leaves no task claimed.
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from mcp_gateway.threads import Threads
 from mcp_gateway.tokens import Identity
 from mcp_gateway.toolset import Call
 from mcp_gateway.toolsets import load
@@ -29,7 +30,7 @@ class Caller:
         self.identity = Identity(user="ada", workspace="default", role=role, client=self.client)
 
     def __call__(self, tool, **arguments):
-        call = Call(self.identity, Workspace(self.engine, None, None))
+        call = Call(self.identity, Workspace(self.engine, None, None, Threads()))
         return TOOLS[tool].function(call, parse(TOOLS[tool].arguments, arguments))
 
     def write(self, todos):

@@ -2,7 +2,7 @@
 import { read } from "./api.js";
 import { h } from "./dom.js";
 import { Drawing } from "./drawing.js";
-import { STATES, bar, empty, groupChoice, number, pill, taskLink } from "./parts.js";
+import { STATES, bar, empty, groupChoice, number, pill, suspension, taskLink } from "./parts.js";
 import { go } from "./route.js";
 
 const REREAD_EVERY = 700; // ms, at most, while tasks are being added or edited
@@ -51,6 +51,7 @@ export function draw({ groups, group, progress }, { task }) {
   const tool = (text, label, onclick) => h("button", { "aria-label": label, onclick }, text);
   const failed = [...drawing.nodes.values()].filter(({ state }) => state === "failed").map(({ id }) => id);
   return [
+    suspension(progress.reason),
     h(".toolbar", groupChoice(groups, group, null), pill(progress.outcome), bar(progress.counts),
       h(".buttons", failed.length > 0 && tool("Find failures", "Find failures", () => drawing.fit(failed)),
         tool("−", "Zoom out", () => drawing.camera.zoom(1 / 1.4)), tool("+", "Zoom in", () => drawing.camera.zoom(1.4)), tool("Fit", "Fit", () => drawing.fit()))),

@@ -2,7 +2,7 @@
 import { buttons } from "./actions.js";
 import { read } from "./api.js";
 import { h } from "./dom.js";
-import { STATES, bar, empty, number, pager, pill, taskLink, total } from "./parts.js";
+import { STATES, bar, empty, number, pager, pill, suspension, taskLink, total } from "./parts.js";
 import { href, me } from "./route.js";
 
 export const load = ({ cursor }) => read("overview", { cursor });
@@ -46,6 +46,7 @@ export function draw(data, { cursor }) {
   const handler = (one) => h("li", { "data-key": one.name, title: one.description }, h("code.grow.clip", one.name), h("span.quiet", one.running + one.waiting ? `${number(one.running)} running · ${number(one.waiting)} waiting` : "idle"));
   return [
     data.notice && h("section.panel", { "data-key": "notice" }, h("p.padded", data.notice)),
+    suspension(data.groups.find(({ reason }) => reason)?.reason),
     h(".tiles", STATES.map(tile)),
     h(
       ".columns",

@@ -59,3 +59,5 @@ export function toast(message, refused = false) {
   document.getElementById("toasts").replaceChildren(element);
   setTimeout(() => element.remove(), refused ? 15000 : 4000);
 }
+
+export const suspension = (reason) => reason && h("section.panel", { "data-key": "suspension" }, h("p.padded", reason));

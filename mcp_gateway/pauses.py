@@ -1,0 +1,46 @@
+"""Engines for a process that serves many workspaces, any of which may be paused by a wide operation.
+
+A call that meets such an operation helps to finish it, a step at a time, and each step holds Redis.
+"""
+
+import threading
+from contextlib import nullcontext
+
+from orchestrator.connection import Server
+from orchestrator.engine import Engine
+from orchestrator.places import Place
+
+
+def _is_step(command: tuple[str | bytes, ...]) -> bool:
+    return command[5] == "advance"
+
+
+class TurnTakingEngine(Engine):
+    """However many of its calls are held up, other workspaces' calls queue in Redis behind only one step."""
+
+    def __init__(self, server: Server, workspace: str, place: Place) -> None:
+        super().__init__(server, workspace, place=place)
+        self._turn = threading.Lock()
+
+    def _execute(self, command: tuple[str | bytes, ...]) -> bytes:
+        with self._turn if _is_step(command) else nullcontext():
+            return super()._execute(command)
+
+
+class PausedError(Exception):
+    pass
+
+
+class HurriedEngine(Engine):
+    """Helps with a few steps in all, which sees a short operation out, and then raises `PausedError`."""
+
+    def __init__(self, server: Server, workspace: str) -> None:
+        super().__init__(server, workspace, patience=0)
+        self._steps_left = 10
+
+    def _execute(self, command: tuple[str | bytes, ...]) -> bytes:
+        if _is_step(command):
+            if not self._steps_left:
+                raise PausedError
+            self._steps_left -= 1
+        return super()._execute(command)
