@@ -1,6 +1,6 @@
 """The library as tools use it: it reads little more of results than a reply can show, and marks where it stopped."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +10,7 @@ from mcp_gateway import replies
 from orchestrator import Claim, Orchestrator, excerpts, references, results, views
 from orchestrator.claims import Delivery
 from orchestrator.engine import Engine
-from orchestrator.memory.store import Memory
+from orchestrator.memory.store import Memories, Memory, _memory, memory_number
 
 # A task's own fields and a memory have limits, and are read whole. After this many bytes of them, no more are.
 _WHOLE_BYTES = 1_048_576
@@ -120,6 +120,21 @@ class _SparingDelivery(Delivery):
             found += (read := super()._memories([memory_id]))
             self._whole_bytes_left -= replies.size(read)
         return found
+
+
+class Previews(Memories):
+    """Lists memories with just over `most` bytes of each one's content: its share of `room`, or else `least`."""
+
+    def __init__(self, engine: Engine, least: int, room: int = 0) -> None:
+        super().__init__(engine)
+        self._least, self._room, self.most = least, room, least
+
+    def existing(self, memory_ids: Iterable[object]) -> list[Memory]:
+        numbers, raws = [*map(memory_number, memory_ids)], list[Any]()
+        self.most = max(self._least, self._room // max(len(numbers), 1))
+        while rest := numbers[len(raws) :]:
+            raws += self._engine.read("memory_beginnings", {"ids": rest, "most": self.most})
+        return [_memory(raw) for raw in raws if raw]
 
 
 class SparingOrchestrator(Orchestrator):

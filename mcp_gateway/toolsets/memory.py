@@ -7,6 +7,7 @@ from pydantic import Field
 
 from mcp_gateway import replies
 from mcp_gateway.arguments import Arguments
+from mcp_gateway.sparing import Previews
 from mcp_gateway.toolset import Call, NoArguments, Reply, SnakeCase, Toolset, required
 from orchestrator import ConflictError, Task, TaskloomError, limits
 from orchestrator.inputs import (
@@ -102,12 +103,13 @@ def memory_tool(call: Call, args: MemoryArguments) -> Reply:
     if args.operation == "create":
         found = memories.add(required(args.content, "content"), args.summary, args.tags)
     elif args.operation == "search":
-        best = memories.search(required(args.query, "query"), args.limit or 10, args.tags)
-        return {"memories": [_memory(one, max(_PREVIEW, _SEARCH_BYTES // len(best))) for one in best]}
+        previews = Previews(call.tasks.engine, _PREVIEW, _SEARCH_BYTES)
+        best = previews.search(required(args.query, "query"), args.limit or 10, args.tags)
+        return {"memories": [_memory(one, previews.most) for one in best]}
     elif args.operation == "list":
 
         def page(rows: int) -> Reply:
-            listed, cursor = memories.page(args.tags, rows, args.cursor)
+            listed, cursor = Previews(call.tasks.engine, _PREVIEW).page(args.tags, rows, args.cursor)
             return {"memories": [_memory(one, _PREVIEW) for one in listed]} | ({"nextCursor": cursor} if cursor else {})
 
         return replies.paged(args.limit or 50, page)
@@ -143,7 +145,7 @@ def _task(call: Call, task: Task) -> Reply:
         "priority": task.priority,
         "tags": task.tags or [],
         "due_date": task.due_date,
-        "linked_memories": [one.id for one in call.tasks.memories.existing(task.linked_memories or ())],
+        "linked_memories": [one.id for one in Previews(call.tasks.engine, 0).existing(task.linked_memories or ())],
         "depends_on": task.dependencies or [],
         "blocked_by": task.blocked_by,
         "progress_notes": [f"{note['at']}: {note['text']}" for note in shown.get("notes", ())],
@@ -210,5 +212,7 @@ def overview(call: Call, args: NoArguments) -> Reply:
     return {
         "counts": by_status | {"memories": found.memory_count},
         **{name: [*map(_row, rows)] for name, rows in found.rows.items()},
-        "recent_memories": [_memory(one, _PREVIEW) for one in call.tasks.memories.existing(found.memory_ids)],
+        "recent_memories": [
+            _memory(one, _PREVIEW) for one in Previews(call.tasks.engine, _PREVIEW).existing(found.memory_ids)
+        ],
     }

@@ -107,6 +107,15 @@ function views.reads.overdue(args)
   return { rows = views.map(views.map(ids, records.find), views.card) }
 end
 
+-- As `memories`, with each one's content ended at the first whole character past `most` bytes.
+function views.reads.memory_beginnings(args)
+  local found = views.reads.memories(args)
+  for _, memory in ipairs(found) do
+    if memory then memory.content = string.sub(memory.content, 1, views.boundary(memory.content, args.most + 1)) end
+  end
+  return found
+end
+
 -- In: reads, as {name, args}. Out: each one's reply, all from the same moment.
 function views.reads.several(args)
   return views.map(args.reads, function(read) return views.reads[read[1]](read[2]) end)

@@ -122,7 +122,7 @@ function views.reads.results(args)
 end
 
 -- The first offset, from this one on, that is not inside a UTF-8 character.
-local function boundary(text, offset)
+function views.boundary(text, offset)
   return (string.find(text, '[^\128-\191]', math.max(offset, 0) + 1) or #text + 1) - 1
 end
 
@@ -137,8 +137,8 @@ function views.reads.result_text(args)
     if length == 0 then return put('null') end
     if args.to and at < args.to and at + length > args.from then
       text = text or tables.get('result', id)
-      local first = boundary(text, args.from - at)
-      start, pieces[#pieces + 1] = start or at + first, string.sub(text, first + 1, boundary(text, args.to - at))
+      local first, last = views.boundary(text, args.from - at), views.boundary(text, args.to - at)
+      start, pieces[#pieces + 1] = start or at + first, string.sub(text, first + 1, last)
     end
     at = at + length
   end

@@ -8,6 +8,7 @@ from mcp_gateway import replies
 from mcp_gateway.threads import Threads
 from mcp_gateway.tokens import Identity
 from mcp_gateway.toolset import Call
+from mcp_gateway.toolsets.memory import memory
 from mcp_gateway.toolsets.tasks import one_group, one_task
 from mcp_gateway.toolsets.tasks import tasks as toolset
 from mcp_gateway.workspaces import Workspace
@@ -39,7 +40,7 @@ class Meter(Server):
 
     async def use(self, tool, most=A_FEW_REPLIES, **arguments):
         self.bytes = self.calls = 0
-        reply = replies.fit(await toolset.tools[tool].run(self.call, arguments))[0]
+        reply = replies.fit(await (toolset.tools | memory.tools)[tool].run(self.call, arguments))[0]
         assert self.bytes <= most
         return reply
 
@@ -142,3 +143,12 @@ async def test_long_claims_are_not_all_read_but_each_has_its_token(tasks):
     assert len({claim["claimToken"] for claim in claims}) == 60
     assert [claim["claimToken"] for claim in resumed] == [claim["claimToken"] for claim in claims]
     assert claims[-1]["cut"] == "read it with getTodo"
+
+
+async def test_lists_of_memories_read_only_their_previews(tasks):
+    ids, meter = [tasks.memories.add("\u00e9" * 50_000).id for _ in range(20)], Meter(tasks)
+    listed = (await meter.use("memory_tool", operation="list"))["memories"]
+    assert listed[-1]["content"] == "\u00e9" * 149 + "... [cut; read on with operation=read id=m1 cursor=149]"
+    await meter.use("overview")
+    task = tasks.add("linked", memories=ids)
+    assert (await meter.use("task_tool", operation="read", id=task.id))["task"]["linked_memories"] == ids
