@@ -1,7 +1,7 @@
 """Checks a plan within itself and cuts it into the chunks that lua/plans.lua stores."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from graphlib import CycleError as GraphCycleError
 from graphlib import TopologicalSorter
@@ -21,6 +21,32 @@ _SHOWN_IN_CYCLE = 20
 NO_PARENT = -1
 
 
+def cut(rows: Iterable[list[Any]], edges: list[int]) -> Iterator[dict[str, Any]]:
+    """Rows first and then edges. A small plan is one chunk."""
+    chunk: dict[str, Any] = {"rows": []}
+    weight = 0.0
+    for row in rows:
+        if weight >= _CHUNK_WEIGHT:
+            yield chunk
+            chunk, weight = {"rows": []}, 0.0
+        chunk["rows"].append(row)
+        weight += 1 + (len(row[5]) + len(row[6])) / _BYTES_A_WEIGHT
+        if len(row) > 7:
+            outside, texts = row[7].get("outside", ()), row[7].get("texts", {})
+            weight += 1 + len(outside) + texts.get("tags", "").count(",") / 4
+            weight += sum(map(len, texts.values())) / _BYTES_A_WEIGHT
+            if past := row[7].get("past"):
+                weight += sum(0.3 + len(entry) / _BYTES_A_WEIGHT for entry in (*past["history"], *past["notes"]))
+            if outside:
+                chunk.setdefault("outside", []).extend(outside)
+    if weight + len(edges) / 4 <= _CHUNK_WEIGHT:
+        yield chunk | {"edges": edges}
+        return
+    yield chunk
+    for start in range(0, len(edges), 2 * _CHUNK_EDGES):
+        yield {"edges": edges[start : start + 2 * _CHUNK_EDGES]}
+
+
 class Batch:
     """Rows and edges for the engine. `count` is how many ids they take, and `levels` how deep they nest."""
 
@@ -30,30 +56,7 @@ class Batch:
         self.count = self.levels = 0
 
     def chunks(self) -> Iterator[dict[str, Any]]:
-        """Rows first and then edges. A small plan is one chunk."""
-        chunk: dict[str, Any] = {"rows": []}
-        weight = 0.0
-        for row in self.rows:
-            if weight >= _CHUNK_WEIGHT:
-                yield chunk
-                chunk, weight = {"rows": []}, 0.0
-            chunk["rows"].append(row)
-            weight += 1 + (len(row[5]) + len(row[6])) / _BYTES_A_WEIGHT
-            if len(row) > 7:
-                outside, texts = row[7].get("outside", ()), row[7].get("texts", {})
-                weight += 1 + len(outside) + texts.get("tags", "").count(",") / 4
-                weight += sum(map(len, texts.values())) / _BYTES_A_WEIGHT
-                if past := row[7].get("past"):
-                    weight += sum(0.3 + len(entry) / _BYTES_A_WEIGHT for entry in (*past["history"], *past["notes"]))
-                if outside:
-                    chunk.setdefault("outside", []).extend(outside)
-        edges = self.edges
-        if weight + len(edges) / 4 <= _CHUNK_WEIGHT:
-            yield chunk | {"edges": edges}
-            return
-        yield chunk
-        for start in range(0, len(edges), 2 * _CHUNK_EDGES):
-            yield {"edges": edges[start : start + 2 * _CHUNK_EDGES]}
+        return cut(self.rows, self.edges)
 
 
 class Draft(Batch):

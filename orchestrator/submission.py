@@ -3,11 +3,15 @@
 import hashlib
 import json
 import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
+
+import redis
 
 from orchestrator import fields, limits
 from orchestrator.engine import Engine
-from orchestrator.errors import InvalidInputError
+from orchestrator.errors import ConflictError, InvalidInputError
 from orchestrator.inputs import Plan
 from orchestrator.plans import Batch
 from orchestrator.requests import Request, digest
@@ -24,30 +28,60 @@ def fingerprint(plan: Plan) -> str:
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def _encode(chunks: Iterable[dict[str, Any]], args: dict[str, Any]) -> Iterator[str]:
+    """The chunks as text. As they go by, `args` gains what the engine must know of them."""
+    args["checked"] = []
+    for number, chunk in enumerate(chunks, 1):
+        args["chunks"] = number
+        if "outside" in chunk:
+            args["checked"].append(number)
+        yield fields.as_text(chunk)
+
+
 def send(engine: Engine, draft: Batch, request: Request | None, **args: Any) -> dict[str, Any]:
-    chunks, checked, size = [], [], 0
-    for number, chunk in enumerate(draft.chunks(), 1):
-        chunks.append(fields.as_text(chunk))
-        size += len(chunks[-1])
+    chunks, size = [], 0
+    for chunk in _encode(draft.chunks(), args):
+        chunks.append(chunk)
+        size += len(chunk)
         if size > limits.PLAN_BYTES:
             raise InvalidInputError(f"The plan is over {limits.PLAN_BYTES:,} bytes. Split it into several.")
-        if "outside" in chunk:
-            checked.append(number)
-    args |= {"count": draft.count, "levels": draft.levels, "chunks": len(chunks), "checked": checked}
+    args |= {"count": draft.count, "levels": draft.levels}
     args |= {"checkout": engine.place.checkout, "content": request and digest(chunks)}
     if size <= _BYTES_A_CALL:
         args["inline"] = chunks
     else:
         args["stage"] = _stage(engine, chunks)
-    reply: dict[str, Any] = engine.write("add", args, request)
+    try:
+        reply: dict[str, Any] = engine.write("add", args, request)
+    except ConflictError:
+        from orchestrator.transfer.likeness import group_made_from  # seldom needed
+
+        if not (alike := "name" in args and group_made_from(engine, args["name"], draft)):
+            raise
+        reply = engine.write("add", args | {"alike": alike}, request)
     return reply
 
 
-def _stage(engine: Engine, chunks: list[str]) -> str:
-    stage, start, size = secrets.token_hex(12), 0, 0
-    for end, chunk in enumerate(chunks, 1):
-        size += len(chunk)
-        if size >= _BYTES_A_CALL or end == len(chunks):
-            engine.write("stage", {"stage": stage, "offset": start, "inline": chunks[start:end]})
-            start, size = end, 0
+def stream(engine: Engine, chunks: Iterable[dict[str, Any]], **args: Any) -> None:
+    """Store any number of tasks, whole or not at all, with only a few of them in memory at a time."""
+    args["stage"] = _stage(engine, _encode(chunks, args))
+    engine.write("add", args | {"checkout": engine.place.checkout})
+
+
+def _stage(engine: Engine, chunks: Iterable[str]) -> str:
+    stage, offset, size, batch = secrets.token_hex(12), 0, 0, []
+    try:
+        for chunk in chunks:
+            batch.append(chunk)
+            size += len(chunk)
+            if size >= _BYTES_A_CALL:
+                engine.write("stage", {"stage": stage, "offset": offset, "inline": batch})
+                offset, size, batch = offset + len(batch), 0, []
+        if batch:
+            engine.write("stage", {"stage": stage, "offset": offset, "inline": batch})
+    except BaseException:
+        # It would expire, but until then it takes the room that another try needs.
+        with suppress(redis.RedisError):
+            engine.redis.unlink(f"{engine.prefix}stage:{stage}")
+        raise
     return stage

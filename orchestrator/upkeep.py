@@ -1,7 +1,7 @@
-"""Checking a workspace, mending it, and pruning old groups."""
+"""Checking a workspace, mending it, and pruning old tasks."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import redis
 from orchestrator import fields
 from orchestrator.audit import Audit, Problem
 from orchestrator.engine import Engine
-from orchestrator.errors import ConflictError, NotFoundError, StoreError, UnavailableError
+from orchestrator.errors import ConflictError, StoreError, UnavailableError
 from orchestrator.outlines import Space
 from orchestrator.snapshot import Snapshot
 
@@ -79,30 +79,36 @@ def repair(workspace: Engine) -> None:
                 break
 
 
-def _finished_groups(engine: Engine) -> Iterator[dict[str, Any]]:
+def _prunable(engine: Engine, rule: dict[str, Any]) -> Iterator[str]:
     after = None
     while True:
-        page = engine.read("overview", {"limit": _A_CALL, "after": after})
-        yield from (group["main_task"] for group in page["groups"] if group["outcome"] in ("completed", "cancelled"))
+        page = engine.read("prunable", rule | {"after": after})
+        yield from page["ids"]
         if not (after := page.get("after")):
             return
 
 
-def prune(engine: Engine, seconds: float, *, dry_run: bool = False) -> dict[str, int]:
-    """Delete the groups that finished that long ago and that nothing depends on. Returns each one's size."""
-    pruned: dict[str, int] = {}
-    waiting, gone = list(_finished_groups(engine)), list[str]()
-    while True:  # one that is depended on may be free once another has gone
-        kept = []
-        for main in waiting:
-            args = {"id": main["id"], "older_than": fields.milliseconds(seconds)}
-            try:
-                with suppress(NotFoundError):
-                    if count := engine.write("prune", args | ({"pretend": gone} if dry_run else {}))["count"]:
-                        pruned[main["group_id"]] = count
-                        gone.append(main["id"])
-            except ConflictError:
-                kept.append(main)
-        if len(kept) == len(waiting):
-            return pruned
-        waiting = kept
+def prune(engine: Engine, seconds: float, *, failed: bool = False, dry_run: bool = False) -> Counter[str | None]:
+    """Delete the groups, and the tasks in none, that ended that long ago and that nothing depends on.
+
+    Returns how many tasks each group had. Those in no group are counted under None.
+    """
+    rule = {"older_than": fields.milliseconds(seconds), "failed": failed}
+    pruned, gone = Counter[str | None](), set[str]()
+    keepers: dict[str, int] = {}  # how many others still depend on each that was spared
+    kept_by: dict[str, list[str]] = defaultdict(list)
+    for candidate in _prunable(engine, rule):
+        free = [candidate]
+        for number in free:
+            found = engine.write("prune", rule | {"id": number, "pretend": dry_run})
+            if needed_by := [other for other in found["needed_by"] if not (dry_run and other in gone)]:
+                keepers[number] = len(needed_by)
+                for other in needed_by:
+                    kept_by[other].append(number)
+            elif found["count"]:
+                pruned[found.get("group")] += found["count"]
+                gone.add(number)
+                for spared in kept_by.pop(number, ()):
+                    keepers[spared] -= 1
+                    free += [spared] * (keepers[spared] == 0)
+    return pruned

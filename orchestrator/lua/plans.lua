@@ -2,7 +2,8 @@
 --
 -- The caller has checked the plan within itself and cut it into chunks, which come with the call or
 -- were staged before it. A chunk may hold:
---   outside  the stored tasks that its rows depend on
+--   outside  the stored tasks that its rows depend on; or, with `dependent`, those that the task of that index
+--            does. That is for an imported task with too many for one step, whose row comes later and is `linked`.
 --   rows     {index, parent, waits, priority, handler, title, params, rest}, parents first. `parent`
 --            is an index, or -1. `waits` counts dependencies within the plan. `rest` may hold
 --            more, texts, outside and container; and for an imported task, group and past.
@@ -34,7 +35,7 @@ function plans.add_row(row, args, first)
   local rest = row[8] or {}
   local task = records.create(call.digits(first + row[1]), row[4], row[5], rest.more or {})
   local parent = row[2] >= 0 and records.find(call.digits(first + row[2])) or args.parent and records.find(args.parent)
-  task.waits = row[3]
+  task.waits = row[3] + (rest.linked and tonumber(steps.marked('waits:', task.id)) or 0)
   if parent then
     task.order = args.first_order + row[1]
     if parent.waits > 0 then task.waits = task.waits + 1 end
@@ -81,6 +82,17 @@ local function add_edges(edges, first)
   call.spent = call.spent + #tasks * 0.3
 end
 
+local function link_ahead(id, dependencies)
+  local waits = tonumber(steps.marked('waits:', id) or 0)
+  tables.preload('tasks', dependencies)
+  for _, dependency in ipairs(dependencies) do
+    lists.append('dependencies', id, dependency)
+    lists.append('dependents', dependency, id)
+    if records.find(dependency).state ~= 'completed' then waits = waits + 1 end
+  end
+  tables.set('scratch', 'waits:' .. id, call.digits(waits))
+end
+
 function steps.actions.add_chunk(number)
   local args, first, part = steps.operation.args, steps.operation.outcome.first, chunk(number)
   tables.set('scratch', 'chunk:' .. number, false)
@@ -88,6 +100,7 @@ function steps.actions.add_chunk(number)
   for _, row in ipairs(part.rows or {}) do
     plans.add_row(row, args, first)
   end
+  if part.dependent then link_ahead(call.digits(first + part.dependent), part.outside) end
   if part.edges then add_edges(part.edges, first) end
 end
 
@@ -113,7 +126,7 @@ local function check(args, outcome)
   args.again = args.again and existing and true or nil
   if existing and not args.again then
     local owner, way_out = checkouts.of(records.find(existing)), 'Choose another groupId, or delete its main task t' .. existing
-    if tables.get('fingerprints', existing) ~= args.fingerprint then
+    if tables.get('fingerprints', existing) ~= args.fingerprint and args.alike ~= existing then
       call.refuse('conflict', 'Group "' .. args.name .. '" already exists with a different plan. ' .. way_out .. '.')
     elseif owner and args.checkout and checkouts.describe(owner).tree ~= cjson.decode(args.checkout.description).tree
       and args.has_handlers then
@@ -172,8 +185,8 @@ local function add(args, outcome)
 end
 
 -- In: count, chunks, checked (the chunks with outside references), inline or stage, levels;
--- checkout; name, fingerprint, has_handlers and again for a named group; parent or group, and token, to add to a
--- stored task.
+-- checkout; name, fingerprint, has_handlers and again for a named group, and alike for a main task that the caller has
+-- found to be this plan's; parent or group, and token, to add to a stored task.
 -- Out: the first id, the group's name, repeated if that was there already, and with `show` the first task.
 steps.operations.add = {
   phases = { check, search, add },

@@ -70,7 +70,7 @@ function restores.apply(task, past)
   if task.more.counts then
     if past.state == 'completed' then states.transition(task, past.state, true) end
     states.recount(task)
-  elseif past.state == 'pending' or past.state == 'ready' and task.waits > 0 then
+  elseif past.state == 'pending' or (past.state == 'ready' or past.state == 'scheduled') and task.waits > 0 then
     states.offer(task)
   else
     states.transition(task, past.state, true)

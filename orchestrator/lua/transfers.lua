@@ -1,19 +1,83 @@
 -- What export and import need to know.
 
--- In: before, limit. Out: whole tasks with lower ids, highest first, and where to go on from.
--- Dependents mostly come before their dependencies, so a graph that is running reads as consistent.
-function views.reads.export(args)
-  local last, tasks = tables.counter('last_id'), {}
-  local number = args.before or last + 1
-  while number > 1 and (#tasks == 0 or call.spent < call.budget) and call.spent < call.budget + 2000 do
+local EVENTS_A_READ = 100
+local CHANGES_A_CALL = 20000
+
+-- Calls `note` with each task that has changed since the reply's event, and moves that on.
+local function follow_events(reply, most, note)
+  local key, count = call.prefix .. 'events', 0
+  local oldest = redis.call('XRANGE', key, '-', reply.event, 'COUNT', 1)[1]
+  -- The stream is trimmed from its start, and never to as few entries as one read takes.
+  reply.missed = not oldest and (reply.event ~= '0-0' or redis.call('XLEN', key) > EVENTS_A_READ) or nil
+  repeat
+    local entries = redis.call('XRANGE', key, '(' .. reply.event, '+', 'COUNT', EVENTS_A_READ)
+    for _, entry in ipairs(entries) do
+      if count > most then
+        reply.behind = true
+        return
+      end
+      reply.event = entry[1]
+      for id in string.gmatch(entry[2][2], '%d+') do
+        count = count + 1
+        note(id)
+      end
+    end
+  until #entries < EVENTS_A_READ
+end
+
+local function export_task(reply, task)
+  local view = views.task(task, true)
+  view.fingerprint = task.more.group and tables.get('fingerprints', task.id) or nil
+  reply.tasks[#reply.tasks + 1] = view
+  call.spent = call.spent + 5
+end
+
+local function export_below(reply, number)
+  while number > 1 and (#reply.tasks == 0 or call.spent < call.budget) and call.spent < call.budget + 2000 do
     number = number - 1
     local task = records.find(call.digits(number))
+    if task then export_task(reply, task) end
+  end
+  reply.before = number
+end
+
+-- In: after, the event up to which the caller knows of changes. Then either before, for tasks with lower ids, or
+-- ids and effort (a multiple of the budget), for those tasks and all that have changed.
+-- Out: whole tasks; the ids that are gone, and that are stale (changed, and not in this reply); event and before, to
+-- go on from; behind, if there are more events; and missed, if some have been trimmed away.
+function views.reads.export(args)
+  local reply = { tasks = {}, gone = {}, stale = {}, last_id = tables.counter('last_id'), event = args.after or events.latest() }
+  local before, effort, wanted, seen = args.before or reply.last_id + 1, args.effort or 1, {}, {}
+  local function want(id)
+    if seen[id] or not args.ids and tonumber(id) < before then return end
+    seen[id], wanted[#wanted + 1] = true, id
+  end
+  for _, id in ipairs(args.ids or {}) do
+    want(id)
+  end
+  if args.after then follow_events(reply, CHANGES_A_CALL * effort, want) end
+  if not args.ids then
+    reply.stale = wanted
+    export_below(reply, before)
+    return reply
+  end
+  for i, id in ipairs(wanted) do
+    local has_room = i == 1 or call.spent < call.budget * effort
+    local task = has_room and records.find(id)
     if task then
-      tasks[#tasks + 1] = views.task(task, true)
-      call.spent = call.spent + 5
+      export_task(reply, task)
+      if task.parent ~= '' then want(task.parent) end -- gaining a subtask makes no event of its own
+    else
+      table.insert(has_room and reply.gone or reply.stale, id)
     end
   end
-  return { tasks = tasks, before = number, last_id = last, event = events.latest() }
+  return reply
+end
+
+-- In: name. Out: the id of that group's main task, if the group has no fingerprint.
+function views.reads.unmarked_group(args)
+  local id = tables.get('groups', args.name)
+  return { id = id and not tables.get('fingerprints', id) and id or nil }
 end
 
 -- In: sought, as {origin, id, created}. Out: for each, the {id, state} of the task that was imported from that

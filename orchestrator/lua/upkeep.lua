@@ -25,40 +25,64 @@ steps.operations.mend = {
   end },
 }
 
--- In: id, older_than; and for a dry run, pretend: the main tasks of the groups that would already be gone.
--- Deletes a group that finished that long ago. It is refused if any other task depends on one of its own.
--- Out: count, which is 0 for a group that is not finished or not old enough.
+local MEMBERS_A_PAGE = 500
 
-function steps.visitors.refuse_dependent(dependent, id)
-  if not steps.marked('gone', dependent.root) then steps.visitors.refuse_survivor(dependent, id) end
+-- Whether a task that has no parent ended `older_than` ago or more, in a way that is to be pruned.
+local function is_prunable(top, args)
+  if top.changed + args.older_than > call.now then return false end
+  if top.state ~= 'failed' then return top.state == 'completed' or top.state == 'cancelled' end
+  -- Part of a failed group may still wait for work elsewhere, and run when that is done.
+  return args.failed and (not top.more.group or views.reads.status({ group = top.more.group, brief = true }).outcome == 'failed')
+end
+
+-- In: older_than, failed, after. Out: the ids of some main tasks, and tasks in no group, that are old enough to
+-- prune, newest first; and `after` if there may be more.
+function views.reads.prunable(args)
+  local names = args.failed and { 'completed', 'cancelled', 'failed', 'failed:container' } or { 'completed', 'cancelled' }
+  local members, reply = lanes.range(names, nil, MEMBERS_A_PAGE, args.after, true), { ids = {} }
+  for _, member in ipairs(members) do
+    local group, root = string.match(member, '^(%a(%d+))')
+    if group ~= reply.after then
+      if reply.after and call.spent > call.budget then break end
+      reply.after = group
+      if is_prunable(records.find(root), args) then table.insert(reply.ids, root) end
+    end
+  end
+  return reply
+end
+
+function steps.visitors.note_dependent(dependent)
+  if dependent.root ~= steps.operation.args.id and steps.mark('needs:', dependent.root) then
+    table.insert(steps.operation.outcome.needed_by, dependent.root)
+  end
 end
 
 function steps.visitors.check_pruned(task)
   steps.operation.outcome.count = steps.operation.outcome.count + 1
-  steps.each('dependents', task.id, 'refuse_dependent', task.id)
+  steps.each('dependents', task.id, 'note_dependent')
 end
 
-local function unless_pretending(phase)
-  return function(args)
-    if not args.pretending then phase() end
+local function unless_spared(phase)
+  return function(args, outcome)
+    if not args.pretend and #outcome.needed_by == 0 then phase() end
   end
 end
 
+-- In: id, older_than, failed, and pretend for a dry run.
+-- Deletes a group, or a task in none, that ended that long ago, unless any other task depends on it.
+-- Out: count, which is 0 if it is not to be pruned; group, its name; needed_by, the roots of those other tasks.
 steps.operations.prune = {
   phases = {
     function(args, outcome)
-      local main = records.get(args.id)
-      outcome.count, args.pretending = 0, args.pretend and true
-      if main.state ~= 'completed' and main.state ~= 'cancelled' or main.changed + args.older_than > call.now then return end
-      for _, id in ipairs(args.pretend or {}) do
-        steps.mark('gone', id)
-      end
-      args.pretend = nil
-      steps.visitors.doom(main)
+      local top = records.find(args.id)
+      outcome.count, outcome.needed_by = 0, {}
+      if not top or top.parent ~= '' or not is_prunable(top, args) then return end
+      outcome.group = top.more.group
+      steps.visitors.doom(top)
     end,
     function() steps.each('scratch', 'doomed', 'check_pruned') end,
-    unless_pretending(deletes.cut),
-    unless_pretending(deletes.erase),
+    unless_spared(deletes.cut),
+    unless_spared(deletes.erase),
   },
-  reply = function(outcome) return { count = outcome.count } end,
+  reply = function(outcome) return { count = outcome.count, group = outcome.group, needed_by = outcome.needed_by } end,
 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from orchestrator.engine import Engine
 from orchestrator.transfer.recognising import Found, read_each
-from orchestrator.transfer.records import FINISHED, STARTED, TaskRecord
+from orchestrator.transfer.records import FINISHED, STARTED, Entry
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Joining:
     def __init__(
         self,
         engine: Engine,
-        tasks: list[TaskRecord],
+        tasks: list[Entry],
         found: dict[str, Found],
         remark: Callable[[str], None],
     ) -> None:
@@ -46,7 +46,7 @@ class Joining:
         self.states = {key: one.state for key, one in found.items()}
         self.numbers = {key: one.id for key, one in found.items()}
         self.stored: dict[str, Stored] = {}
-        self._children: dict[str | None, list[TaskRecord]] = defaultdict(list)
+        self._children: dict[str | None, list[Entry]] = defaultdict(list)
         self._started: set[str] = set()
         self._reopened: set[str] = set()
         for task in tasks:
@@ -90,7 +90,7 @@ class Joining:
             yield key
             key = self.stored[key].parent_id
 
-    def _with_subtasks(self, task: TaskRecord) -> list[TaskRecord]:
+    def _with_subtasks(self, task: Entry) -> list[Entry]:
         family = [task]
         for member in family:
             family += [child for child in self._children.get(member.id, ()) if child.id not in self.numbers]
@@ -130,12 +130,12 @@ class Joining:
                     if self.states.get(other, self._in_file[other].state) != "completed":
                         yield other
 
-    def _place(self, task: TaskRecord) -> None:
+    def _place(self, task: Entry) -> None:
         family, line = self._with_subtasks(task), list(self.upwards(task.parent_id))
         if cancelled := next(filter(self._was_called_off, line), None):
             for member in family:
                 if member.state not in FINISHED:
-                    member.execution_status.state = "cancelled"
+                    member.state = "cancelled"
                     self._remark(f"{member.label} is cancelled, because {self.stored[cancelled].label} is.")
         is_open = task.state != "cancelled" and any(member.state not in FINISHED for member in family)
         has_started = any(member.state in STARTED for member in family)

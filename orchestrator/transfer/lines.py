@@ -1,9 +1,9 @@
 """Our own export: JSON Lines, each {"KIND": {...}}. A header comes first and a count last, so a cut file is noticed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic_core import from_json
 
 from orchestrator import fields, limits, references, views
@@ -12,33 +12,45 @@ from orchestrator.errors import InvalidInputError
 from orchestrator.memory.store import Memories, Memory
 from orchestrator.outlines import Space
 from orchestrator.parsing import parse, task_number
-from orchestrator.transfer.records import FORMAT, Cargo, Counters, Header, SpaceRecord, TaskRecord
+from orchestrator.transfer.capture import Capture
+from orchestrator.transfer.mending import Mending
+from orchestrator.transfer.records import (
+    FORMAT,
+    LABEL,
+    Cargo,
+    Counters,
+    Entry,
+    Header,
+    MemoryEntry,
+    SpaceRecord,
+    TaskRecord,
+)
+from orchestrator.transfer.shelf import Shelf
 
 HEADER = "taskloom"
-_MODELS: dict[str, type[BaseModel]] = {HEADER: Header, "task": TaskRecord, "memory": Memory, "space": SpaceRecord}
+_MEMORIES_A_PAGE = 50
+_NOT_WHOLE = (
+    "The export is not whole: it should start with a header, and its last line should count the lines before it."
+)
 
 
 def _task(raw: views.Raw) -> dict[str, Any]:
     task = views.task(raw).dump()
     del task["completed"]
-    task["executionStatus"].pop("leaseExpiresAt", None)
     if counters := {name: raw["more"][name] for name in Counters.model_fields if name in raw["more"]}:
         task["counters"] = counters
+    if "fingerprint" in raw:
+        task["fingerprint"] = raw["fingerprint"]
     return task
 
 
-def _records(engine: Engine) -> Iterator[tuple[str, object]]:
-    page, memories = engine.read("export", {}), Memories(engine)
+def _records(engine: Engine, capture: Capture) -> Iterator[tuple[str, object]]:
     last_memory = engine.read("memory_ids", {"limit": 0})["last_id"]
-    yield HEADER, Header(format=FORMAT, workspace=engine.workspace, last_task=page["last_id"], last_memory=last_memory)
-    while True:
-        yield from (("task", _task(raw)) for raw in page["tasks"])
-        if page["before"] <= 1:
-            break
-        page = engine.read("export", {"before": page["before"]})
+    yield HEADER, Header(format=FORMAT, workspace=engine.workspace, last_task=capture.last_id, last_memory=last_memory)
+    yield from (("task", _task(raw)) for raw in capture.tasks())
     cursor = None
     while True:
-        found, cursor = memories.page(limit=limits.PAGE, cursor=cursor)
+        found, cursor = Memories(engine).page(limit=_MEMORIES_A_PAGE, cursor=cursor)
         yield from (("memory", memory.model_dump(exclude_none=True)) for memory in found)
         if not cursor:
             break
@@ -50,9 +62,14 @@ def _records(engine: Engine) -> Iterator[tuple[str, object]]:
         yield "space", record.model_dump(exclude_defaults=True)
 
 
-def export(engine: Engine) -> Iterator[str]:
-    count = 0
-    for count, (kind, record) in enumerate(_records(engine), 1):  # noqa: B007
+def export(engine: Engine, warn: Callable[[str], None] | None = None) -> Iterator[str]:
+    capture, count = Capture(engine), 0
+    if warn and not capture.is_one_moment:
+        warn(
+            "Tasks kept changing faster than they could be read, so the export is not of one moment. "
+            "It can be imported, and some work may then be done again."
+        )
+    for count, (kind, record) in enumerate(_records(engine, capture), 1):  # noqa: B007
         yield fields.as_text({kind: record})
     yield fields.as_text({"end": {"lines": count}})
 
@@ -72,44 +89,87 @@ def _from_first_format(task: TaskRecord) -> TaskRecord:
     return task
 
 
-def _add(cargo: Cargo, kind: str, value: Any) -> None:
-    if kind == HEADER and isinstance(value, dict) and str(value.get("format")) not in ("1", str(FORMAT)):
+def _header(value: Any) -> Header:
+    if isinstance(value, dict) and str(value.get("format")) not in ("1", str(FORMAT)):
         raise InvalidInputError(
             f"It is in export format {value.get('format')}, and this Taskloom reads up to format {FORMAT}."
         )
-    if kind not in _MODELS:
-        raise InvalidInputError(f'"{kind[:60]}" is not a kind of line in an export.')
-    record = parse(_MODELS[kind], value)
-    if isinstance(record, Header):
-        cargo.header = record
-    elif isinstance(record, TaskRecord):
-        is_first_format = cargo.header and cargo.header.format == 1
-        cargo.tasks.append(_from_first_format(record) if is_first_format else references.read_in(record))
-    elif isinstance(record, Memory):
-        cargo.memories.append(record)
-    elif isinstance(record, SpaceRecord):
-        cargo.spaces.append(record)
+    return parse(Header, value)
 
 
-def read(lines: Iterable[str]) -> Cargo:
-    cargo, count, end = Cargo("Taskloom"), 0, None
+class Export(Cargo):
+    """An export that has been read. Its lines are on disk, and each is parsed again when it is needed."""
+
+    header: Header
+
+    def __init__(self, header: Header) -> None:
+        super().__init__("Taskloom", header=header)
+        self._shelf = Shelf()
+        self._entries: dict[int, Entry] = {}
+        self._memories: list[MemoryEntry] = []
+        self._spaces: list[int] = []
+
+    def _parse_task(self, value: Any) -> TaskRecord:
+        task = parse(TaskRecord, value)
+        return _from_first_format(task) if self.header.format == 1 else references.read_in(task)
+
+    def add(self, kind: str, value: Any, line: str) -> None:
+        key = self._shelf.put(line.encode())
+        if kind == "task":
+            entry = Entry.of(self._parse_task(value), key)
+            entry.title = entry.title[:LABEL]
+            # Format 1 does not tell a claim from a task that was started by hand.
+            entry.is_held |= self.header.format == 1 and entry.subtask_count is None
+            if self._entries.setdefault(int(task_number(entry.id)), entry) is not entry:
+                raise InvalidInputError("The export has two tasks with the same id.")
+        elif kind == "memory":
+            memory = parse(Memory, value)
+            self._memories.append(MemoryEntry(key, memory.id, memory.metadata.created_at))
+        elif kind == "space":
+            self._spaces.append(key)
+            parse(SpaceRecord, value)
+        else:
+            raise InvalidInputError(f'"{kind[:60]}" is not a kind of line that an export has here.')
+
+    def entries(self) -> list[Entry]:
+        mending = Mending([copy(self._entries[number]) for number in sorted(self._entries)], self.header.last_task)
+        self.remarks, self.task_remarks = mending.dropped, mending.remarks
+        return mending.kept
+
+    def task(self, key: int) -> TaskRecord:
+        return self._parse_task(from_json(self._shelf.get(key))["task"])
+
+    def memory_entries(self) -> list[MemoryEntry]:
+        return self._memories
+
+    def memory(self, key: int) -> Memory:
+        return parse(Memory, from_json(self._shelf.get(key))["memory"])
+
+    def spaces(self) -> Iterator[SpaceRecord]:
+        return (parse(SpaceRecord, from_json(self._shelf.get(key))["space"]) for key in self._spaces)
+
+
+def read(lines: Iterable[str]) -> Export:
+    cargo, count, end = None, 0, None
     for number, line in enumerate(lines, 1):
-        if not line.strip():
+        if not (text := line.strip()):
             continue
         try:
-            [(kind, value)] = from_json(line).items()
+            [(kind, value)] = from_json(text).items()
             if kind == "end":
                 end = value
+                continue
+            count += 1
+            if cargo:
+                cargo.add(kind, value, text)
+            elif kind == HEADER:
+                cargo = Export(_header(value))
             else:
-                _add(cargo, kind, value)
-                count += 1
+                raise InvalidInputError(_NOT_WHOLE)
         except (ValueError, AttributeError) as error:
             raise InvalidInputError(f"Line {number} is not one JSON object with one key: {error}.") from None
         except InvalidInputError as error:
             raise InvalidInputError(f"Line {number}: {error}") from None
-    if end != {"lines": count} or not cargo.header:
-        raise InvalidInputError("The export is not whole: its last line should count the lines before it.")
-    if len({task.id for task in cargo.tasks}) < len(cargo.tasks):
-        raise InvalidInputError("The export has two tasks with the same id.")
-    cargo.tasks.reverse()
+    if end != {"lines": count} or not cargo:
+        raise InvalidInputError(_NOT_WHOLE)
     return cargo

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from orchestrator import fields, limits
 from orchestrator.engine import Engine
 from orchestrator.parsing import task_number
-from orchestrator.transfer.records import OTHER_FIELDS, Cargo, TaskRecord
+from orchestrator.transfer.records import OTHER_FIELDS, Cargo, Entry, TaskRecord
 
 _A_CALL = 500
 _TELLING_TITLES = 5  # fewer equal titles could be two projects' "Set up", "Build" and "Test"
@@ -43,8 +43,8 @@ def _stamp(created: datetime | None) -> int | None:
     return fields.timestamp(created) if created else None
 
 
-def _task_origin(cargo: Cargo, task: TaskRecord, created: datetime | None) -> str:
-    return origin("task", cargo.source, task.id, _stamp(created), "" if cargo.header else task.title)
+def _task_origin(cargo: Cargo, task: TaskRecord | Entry, created: int | None) -> str:
+    return origin("task", cargo.source, task.id, created, "" if cargo.header else task.title)
 
 
 def _opening(description: str | None) -> str:
@@ -65,7 +65,7 @@ class _Group:
     def _likeness(self, stored: dict[str, Any], created: datetime | None) -> tuple[int, int, bool] | None:
         """How alike a stored group is, or None if it is another project's."""
         sought = [
-            _task_origin(self._cargo, task, created if self._shares_time else task.created_at)
+            _task_origin(self._cargo, task, _stamp(created if self._shares_time else task.created_at))
             for task in self._children
         ]
         pairs = zip(self._children, read_each(self._engine, "imported", sought), strict=True)
@@ -89,7 +89,7 @@ class _Group:
         main, taken, alike = self._main, set(), []
         for stored in namesakes:
             for created in (datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=stored["created"]), None):
-                if stored["origin"] == _task_origin(self._cargo, main, created):
+                if stored["origin"] == _task_origin(self._cargo, main, _stamp(created)):
                     taken.add(_stamp(created))
                     if likeness := self._likeness(stored, created):
                         alike.append((likeness, created, stored["id"]))
@@ -124,14 +124,15 @@ def _recognise_groups(engine: Engine, cargo: Cargo) -> None:
         _Group(engine, cargo, main, members[main.id]).take_its_time([*filter(None, namesakes)])
 
 
-def recognise(engine: Engine, cargo: Cargo) -> tuple[dict[str, str], dict[str, Found]]:
-    """Every task's origin, and those tasks that are stored already, both by the file's ids."""
+def recognise(engine: Engine, cargo: Cargo) -> tuple[list[Entry], dict[str, str], dict[str, Found]]:
+    """The file's tasks; and, by the file's ids, each one's origin and those that are stored already."""
     if cargo.made_mains:
         _recognise_groups(engine, cargo)
-    origins = {task.id: _task_origin(cargo, task, task.created_at) for task in cargo.tasks}
+    entries = cargo.entries()
+    origins = {task.id: _task_origin(cargo, task, task.created) for task in entries}
     sought = [
-        [origins[task.id], task_number(task.id), _stamp(task.created_at) or 0] if cargo.header else [origins[task.id]]
-        for task in cargo.tasks
+        (origins[task.id], task_number(task.id), task.created or 0) if cargo.header else (origins[task.id],)
+        for task in entries
     ]
-    found = zip(cargo.tasks, read_each(engine, "origins", sought), strict=True)
-    return origins, {task.id: Found(*one) for task, one in found if one}
+    found = zip(entries, read_each(engine, "origins", sought), strict=True)
+    return entries, origins, {task.id: Found(*one) for task, one in found if one}

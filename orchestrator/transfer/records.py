@@ -1,23 +1,30 @@
 """What an import brings in, whatever file it came from. As JSON, these are also the lines of an export."""
 
+import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from orchestrator import limits
+from orchestrator import fields, limits
 from orchestrator.inputs import Described, ErrorText, ExecutionConfig, Input, Name, Note, State, Verdict
 from orchestrator.memory.store import Memory
 from orchestrator.models import Attempt, Output, TaskNote
 from orchestrator.outlines import Item, Kind
 
 FORMAT = 2
+LABEL = 60  # characters of a title that a report shows
 OTHER_FIELDS = "## Other fields from "  # heads the part of a description that keeps what has no place of its own
 STARTED = ("running", "verifying", "completed", "failed")
 FINISHED = ("completed", "cancelled")
 Count = Annotated[int, Field(ge=0, lt=10**12)]
+
+
+def _label(task_id: str, title: str) -> str:
+    return f'{task_id} "{title[:LABEL]}"'
 
 
 class Counters(Input):
@@ -35,8 +42,9 @@ class Standing(Input):
     state: State = "pending"
     attempts: Count = 0
     last_error: ErrorText | None = None
-    claimed_by: Name | None = None
+    claimed_by: str | None = None
     started_at: datetime | None = None
+    lease_expires_at: datetime | None = None  # only a claim has one, and in format 1 not even that
     scheduled_for: datetime | None = None
     progress: Note | None = None
 
@@ -48,7 +56,8 @@ class TaskRecord(Described):
     created_at: datetime | None = None
     completed_at: datetime | None = None
     execution_status: Standing = Field(default_factory=lambda: Standing.model_validate({}))
-    group_id: Name | None = None
+    group_id: str | None = None  # a name that was taken has gained hyphens, maybe past the limit
+    fingerprint: Name | None = None  # of the plan that a named group was made from
     parent_id: str | None = None
     execution_order: Count | None = None
     subtask_count: Count | None = None
@@ -69,7 +78,58 @@ class TaskRecord(Described):
 
     @property
     def label(self) -> str:
-        return f'{self.id} "{self.title[:60]}"'
+        return _label(self.id, self.title)
+
+
+@dataclass(slots=True)
+class Entry:
+    """A task's place in the graph, which is all of it that an import keeps in memory. `key` finds the rest."""
+
+    key: int
+    id: str
+    title: str
+    created: int | None
+    state: State
+    parent_id: str | None
+    group_id: str | None
+    execution_order: int | None
+    subtask_count: int | None
+    dependencies: list[str]
+    has_handler: bool
+    runs_once: bool
+    is_held: bool  # if it is running, that is for a worker or under a claim
+    was_interrupted: bool = False  # its holder stayed behind
+    is_sent_back: bool = False  # its outcome in the file no longer stands
+
+    @classmethod
+    def of(cls, task: TaskRecord, key: int) -> "Entry":
+        config = task.execution_config
+        has_handler = bool(config and config.handler)
+        return cls(
+            key=key,
+            id=sys.intern(task.id),
+            title=task.title,
+            created=fields.timestamp(task.created_at) if task.created_at else None,
+            state=task.state,
+            parent_id=task.parent_id and sys.intern(task.parent_id),
+            group_id=None if task.parent_id else task.group_id,
+            execution_order=task.execution_order,
+            subtask_count=task.subtask_count,
+            dependencies=[*map(sys.intern, task.dependencies)],
+            has_handler=has_handler,
+            runs_once=bool(config and not config.retry_on_failure),
+            is_held=task.subtask_count is None and (has_handler or bool(task.execution_status.lease_expires_at)),
+        )
+
+    @property
+    def label(self) -> str:
+        return _label(self.id, self.title)
+
+
+class MemoryEntry(NamedTuple):
+    key: int
+    id: str
+    created_at: datetime
 
 
 class SpaceRecord(Input):
@@ -89,14 +149,30 @@ class Header(Input):
 
 @dataclass
 class Cargo:
+    """Readers fill the lists. An import goes through the methods, so that an export can leave its records on disk."""
+
     source: Literal["Taskloom", "Aiya-todo", "MemTask", "Task Master"]
     tasks: list[TaskRecord] = field(default_factory=list)
     memories: list[Memory] = field(default_factory=list)
-    spaces: list[SpaceRecord] = field(default_factory=list)
     header: Header | None = None  # only our own exports have one, and only they keep their ids
     made_mains: list[TaskRecord] = field(default_factory=list)  # those tasks that stand for a tag or a group's name
     remarks: list[str] = field(default_factory=list)
     task_remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # made if the task is new
+
+    def entries(self) -> list[Entry]:
+        return [Entry.of(task, key) for key, task in enumerate(self.tasks)]
+
+    def task(self, key: int) -> TaskRecord:
+        return self.tasks[key]
+
+    def memory_entries(self) -> list[MemoryEntry]:
+        return [MemoryEntry(key, one.id, one.metadata.created_at) for key, one in enumerate(self.memories)]
+
+    def memory(self, key: int) -> Memory:
+        return self.memories[key]
+
+    def spaces(self) -> Iterator[SpaceRecord]:
+        return iter(())
 
 
 class LeftOut(Output):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from orchestrator.errors import InvalidInputError
 from orchestrator.transfer.joining import Joining
-from orchestrator.transfer.records import FINISHED, STARTED, LeftOut, TaskRecord
+from orchestrator.transfer.records import FINISHED, STARTED, Entry, LeftOut
 
 Node = tuple[str, bool]  # a task's id, and whether this is its finish or its start
 
@@ -13,11 +13,11 @@ Node = tuple[str, bool]  # a task's id, and whether this is its finish or its st
 class Repair:
     """`tasks` are changed in place. `joining` knows the tasks that are already in the workspace."""
 
-    def __init__(self, tasks: list[TaskRecord], joining: Joining, remark: Callable[[str], None]) -> None:
+    def __init__(self, tasks: list[Entry], joining: Joining, remark: Callable[[str], None]) -> None:
         self._tasks, self._remark = {task.id: task for task in tasks}, remark
         self._states, self._stored = joining.states, joining.stored
         self.left_out: list[LeftOut] = []
-        self.children: dict[str | None, list[TaskRecord]] = defaultdict(list)
+        self.children: dict[str | None, list[Entry]] = defaultdict(list)
         for task in tasks:
             if task.parent_id and task.parent_id not in self._tasks and task.parent_id not in self._stored:
                 remark(f"{task.label} is at the top level, since its parent {task.parent_id} is not in the file.")
@@ -34,7 +34,7 @@ class Repair:
     def is_done(self, task_id: str) -> bool:
         return (self._tasks[task_id].state if task_id in self._tasks else self._states[task_id]) == "completed"
 
-    def _drop(self, task: TaskRecord, dependency: str, reason: str) -> None:
+    def _drop(self, task: Entry, dependency: str, reason: str) -> None:
         task.dependencies.remove(dependency)
         other = self._tasks.get(dependency) or self._stored.get(dependency)
         self.left_out.append(LeftOut(task=task.label, dependency=other.label if other else dependency, reason=reason))
@@ -43,11 +43,11 @@ class Repair:
         """Give containers the states that their children make. Returns the tasks in which work has started."""
         started = set()
         for task in reversed(self.parents_first):
-            children, status = self.children.get(task.id, ()), task.execution_status
-            if status.state == "completed" and any(child.state not in FINISHED for child in children):
+            children = self.children.get(task.id, ())
+            if task.state == "completed" and any(child.state not in FINISHED for child in children):
                 self._remark(f"{task.label} was marked as done, and stays open because it has open subtasks.")
-                status.state = "pending"
-            if status.state in STARTED or any(child.id in started for child in children):
+                task.state = "pending"
+            if task.state in STARTED or any(child.id in started for child in children):
                 started.add(task.id)
         return started
 

@@ -1,16 +1,19 @@
 """Imported tasks as the rows that lua/plans.lua stores, each with its past."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from orchestrator import codec, fields, limits
 from orchestrator.errors import InvalidInputError
 from orchestrator.models import Attempt, TaskNote
 from orchestrator.places import directory_entry
-from orchestrator.plans import NO_PARENT, Batch
+from orchestrator.plans import NO_PARENT, cut
 from orchestrator.references import ResultOf
 from orchestrator.transfer.joining import Joining
-from orchestrator.transfer.records import FINISHED, TaskRecord
+from orchestrator.transfer.records import FINISHED, Cargo, Entry, TaskRecord
 from orchestrator.transfer.repair import Repair
+
+_INTERRUPTED = "It was running when it was exported, and retryOnFailure is false, so it was not run again."
 
 
 def _entry(entry: Attempt | TaskNote) -> str:
@@ -20,15 +23,24 @@ def _entry(entry: Attempt | TaskNote) -> str:
     )
 
 
+def _as_it_arrives(task: TaskRecord, entry: Entry) -> TaskRecord:
+    """The file's task, with what the import has decided about it."""
+    status = task.execution_status.model_copy(update={"state": entry.state})
+    task = task.model_copy(update={"execution_status": status, "execution_order": entry.execution_order})
+    if entry.is_sent_back:
+        task.result = task.completed_at = task.verification_status = task.verification_notes = None
+        if task.counters and entry.subtask_count is None:
+            task.counters = task.counters.model_copy(update={"expanded": None, "reopened": None})
+    if entry.was_interrupted and entry.state == "failed":
+        status.last_error = _INTERRUPTED
+    return task
+
+
 def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict[str, Any]:
     status, history = task.execution_status, list(task.history)
     past: dict[str, Any] = {"state": status.state, "attempts": status.attempts, "order": task.execution_order}
     times = {"created": task.created_at, "changed": task.completed_at}
-    is_for_workers = task.execution_config and task.execution_config.handler and task.subtask_count is None
-    if status.state == "running" and is_for_workers:
-        # Its worker stayed behind. That costs the task nothing, unless it must never run twice.
-        past["state"], more["numbered"] = "failed" if more.get("once") else "ready", True
-    elif status.state == "running":
+    if status.state == "running":
         past["holder"], times["started"] = status.claimed_by, status.started_at
     elif status.state == "scheduled":
         past["state"], times["due"] = "scheduled" if status.scheduled_for else "ready", status.scheduled_for
@@ -52,9 +64,9 @@ def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict
     return {name: value for name, value in past.items() if value is not None}
 
 
-def _container_flags(task: TaskRecord, children: list[TaskRecord]) -> dict[str, Any]:
-    """What makes a container's stored state follow from its children."""
-    all_finished = all(child.state in FINISHED for child in children)
+def _container_flags(task: TaskRecord, children: list[Entry], is_ours: bool) -> dict[str, Any]:
+    """What makes a container's stored state follow from its children. Our own exports say if it was reopened."""
+    all_finished = not is_ours and all(child.state in FINISHED for child in children)
     is_done = task.state in ("completed", "verifying") or task.verification_status == "failed"
     was_reopened = bool(task.counters and task.counters.reopened) and not is_done
     return {
@@ -64,19 +76,14 @@ def _container_flags(task: TaskRecord, children: list[TaskRecord]) -> dict[str, 
     }
 
 
-class Restoration(Batch):
-    """`places` gives each task's distance from the first new id. `memories` maps the file's ids to stored ones."""
+class Restoration:
+    """`places` gives each task's distance from the first new id. Rows are made one at a time, as they are wanted."""
 
     def __init__(
-        self,
-        repair: Repair,
-        joining: Joining,
-        places: dict[str, int],
-        origins: dict[str, str],
-        memories: dict[str, str],
+        self, cargo: Cargo, repair: Repair, joining: Joining, places: dict[str, int], origins: dict[str, str]
     ) -> None:
-        super().__init__()
-        self._repair, self._places, self._stored = repair, places, joining.numbers
+        self._cargo, self._repair, self._origins = cargo, repair, origins
+        self._places, self._stored = places, joining.numbers
         self._depths: dict[str | None, int] = {None: -1}
         self._last_orders: dict[str, int] = {}
         self._roots: dict[str | None, str] = {}
@@ -92,15 +99,39 @@ class Restoration(Batch):
             if task.execution_order is None:
                 task.execution_order = self._last_orders.get(root, -1) + 1
             self._last_orders[root] = max(self._last_orders.get(root, 0), task.execution_order)
-        for task in repair.parents_first:
-            try:
-                self._add(task, origins[task.id], [memories[link] for link in task.linked_memories if link in memories])
-            except InvalidInputError as error:
-                raise InvalidInputError(f"{task.label}: {error}") from None
         self.levels = max(self._depths.values())
+        if self.levels > limits.DEPTH:
+            raise InvalidInputError(f"That would nest tasks {self.levels} deep, and the limit is {limits.DEPTH}.")
 
-    def _add(self, task: TaskRecord, origin: str, links: list[str]) -> None:
+    def chunks(self, memories: dict[str, str]) -> Iterator[dict[str, Any]]:
+        """`memories` maps the file's ids to stored ones."""
+        tasks, places, most = self._repair.parents_first, self._places, limits.STORED_DEPENDENCIES
+        for task in tasks:
+            outside = self._outside(task)
+            for start in range(0, len(outside) if len(outside) > most else 0, most):
+                yield {"outside": outside[start : start + most], "dependent": places[task.id]}
+        edges = [
+            end
+            for task in tasks
+            for other in task.dependencies
+            if other in places
+            for end in (places[task.id], places[other])
+        ]
+        yield from cut(self._rows(memories), edges)
+
+    def _outside(self, task: Entry) -> list[str]:
+        return [self._stored[other] for other in task.dependencies if other not in self._places]
+
+    def _rows(self, memories: dict[str, str]) -> Iterator[list[Any]]:
+        for entry in self._repair.parents_first:
+            try:
+                yield self._row(entry, _as_it_arrives(self._cargo.task(entry.key), entry), memories)
+            except InvalidInputError as error:
+                raise InvalidInputError(f"{entry.label}: {error}") from None
+
+    def _row(self, entry: Entry, task: TaskRecord, memories: dict[str, str]) -> list[Any]:
         place, config, children = self._places[task.id], task.execution_config, self._repair.children.get(task.id, [])
+        links = [memories[link] for link in task.linked_memories if link in memories]
         texts: dict[str, Any] = {"links": links and fields.as_text(links)}
         more: dict[str, Any] = {}
         fields.describe(task, texts, more)
@@ -111,27 +142,28 @@ class Restoration(Batch):
             return self._stored.get(source) or self._places.get(source, place) - place
 
         params = fields.configure(config, texts, more, target_of) if config else ""
-        rest: dict[str, Any] = {"past": _past(task, more, texts) | {"origin": origin}}
-        if children or task.subtask_count is not None:
+        rest: dict[str, Any] = {"past": _past(task, more, texts) | {"origin": self._origins[task.id]}}
+        if entry.was_interrupted and task.execution_status.attempts:
+            more["numbered"] = True
+        if children or entry.subtask_count is not None:
             rest["container"], rest["past"]["state"] = True, task.state
-            more |= _container_flags(task, children)
-        if not task.parent_id and (task.group_id or "container" in rest):
-            rest["group"], more["last_order"] = task.group_id or "", self._last_orders[task.id]
-        inside = [other for other in task.dependencies if other in self._places]
-        rest["outside"] = [self._stored[other] for other in task.dependencies if other not in self._places]
-        if len(rest["outside"]) > limits.STORED_DEPENDENCIES:
-            raise InvalidInputError(f"A task can name at most {limits.STORED_DEPENDENCIES:,} stored tasks.")
-        more["outside"] = any(self._roots[other] != self._roots[task.id] for other in inside)
+            more |= _container_flags(task, children, self._cargo.header is not None)
+        if not entry.parent_id and (entry.group_id or "container" in rest):
+            rest["group"], more["last_order"] = entry.group_id or "", self._last_orders[task.id]
+            texts["fingerprints"] = task.fingerprint
+        inside, outside = [other for other in entry.dependencies if other in self._places], self._outside(entry)
+        is_linked = len(outside) > limits.STORED_DEPENDENCIES
+        rest |= {"linked": True} if is_linked else {"outside": outside}
+        more["outside"] = is_linked or any(self._roots[other] != self._roots[task.id] for other in inside)
         rest |= {
             name: {key: value for key, value in part.items() if value}
             for name, part in (("texts", texts), ("more", more))
         }
-        parent = self._places.get(task.parent_id or "", NO_PARENT)
-        if task.parent_id in self._stored:
+        parent = self._places.get(entry.parent_id or "", NO_PARENT)
+        if entry.parent_id in self._stored:
             # Both depend on which group the task is in, so they wait until it has joined.
             late = {"tags": rest["texts"].pop("tags", False), "container": rest.pop("container", False)}
-            rest["past"]["joins"] = {"parent": self._stored[task.parent_id], **late}
+            rest["past"]["joins"] = {"parent": self._stored[entry.parent_id], **late}
         waits = sum(not self._repair.is_done(other) for other in inside)
         priority = fields.PRIORITY_NUMBERS[task.priority or "medium"]
-        self.rows.append([place, parent, waits, priority, (config and config.handler) or "", task.title, params, rest])
-        self.edges += [end for other in inside for end in (place, self._places[other])]
+        return [place, parent, waits, priority, (config and config.handler) or "", task.title, params, rest]

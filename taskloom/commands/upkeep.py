@@ -60,8 +60,7 @@ def export(tasks: Orchestrator, file: Path | None) -> None:
     """Write the workspace as JSON Lines, to FILE or standard output: tasks, memories and everyone's private lists."""
     from orchestrator.transfer import lines
 
-    before = tasks.engine.latest_event()
-    data = (line.encode() + b"\n" for line in lines.export(tasks.engine))
+    data = (line.encode() + b"\n" for line in lines.export(tasks.engine, terminal.warn))
     if file:
         try:
             _write_file(file, data)
@@ -69,8 +68,6 @@ def export(tasks: Orchestrator, file: Path | None) -> None:
             raise InvalidInputError(f"Can't write {file}: {error.strerror}.") from None
     else:
         sys.stdout.buffer.writelines(data)
-    if tasks.engine.latest_event() != before:
-        terminal.warn("The workspace changed while it was read, so the export is not of one moment.")
 
 
 def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
@@ -81,20 +78,25 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) ->
 
 @click.command()
 @click.option("--older-than", required=True, metavar="AGE", callback=_seconds, help="Such as 30d, 12h or 0s.")
+@click.option("--failed", is_flag=True, help="Also delete those that failed.")
 @click.option("--dry-run", is_flag=True, help="Say what would be deleted, and change nothing.")
 @options.json_flag
 @options.with_tasks
-def prune(tasks: Orchestrator, older_than: float, dry_run: bool, as_json: bool) -> None:
-    """Delete whole groups that completed or were cancelled that long ago, unless another task depends on them."""
+def prune(tasks: Orchestrator, older_than: float, failed: bool, dry_run: bool, as_json: bool) -> None:
+    """Delete whole groups, and tasks in no group, that completed or were cancelled that long ago.
+
+    Whatever another task depends on is kept.
+    """
     from orchestrator import upkeep
 
-    pruned = upkeep.prune(tasks.engine, older_than, dry_run=dry_run)
+    pruned = upkeep.prune(tasks.engine, older_than, failed=failed, dry_run=dry_run)
+    groups = [name for name in pruned if name is not None]
     if pruned and not dry_run:
         tasks.engine.server.compact()
     if as_json:
-        return terminal.print_json({"groups": list(pruned), "tasks": sum(pruned.values()), "dryRun": dry_run})
+        return terminal.print_json({"groups": groups, "tasks": pruned.total(), "dryRun": dry_run})
     return terminal.say(
-        f"{'Would delete' if dry_run else 'Deleted'} groups: {len(pruned):,}, tasks: {sum(pruned.values()):,}."
+        f"{'Would delete' if dry_run else 'Deleted'} groups: {len(groups):,}, tasks: {pruned.total():,}."
     )
 
 

@@ -19,9 +19,13 @@ def exported(tasks):
 
 
 def content(export):
-    """What an export says, whichever format it is in."""
+    """What an export says, whichever format it is in. Format 1 has no fingerprints or leases."""
     cargo = lines.read(export)
-    return cargo.header.model_dump(exclude={"format"}), cargo.tasks, cargo.memories, cargo.spaces
+    found = [cargo.task(entry.key) for entry in cargo.entries()]
+    for task in found:
+        task.fingerprint = task.execution_status.lease_expires_at = None
+    memories = [cargo.memory(entry.key) for entry in cargo.memory_entries()]
+    return cargo.header.model_dump(exclude={"format"}), found, memories, list(cargo.spaces())
 
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)

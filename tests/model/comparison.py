@@ -88,8 +88,8 @@ class Comparison(RuleBasedStateMachine):
         )
         report = importing.run(copy.engine, lines.read(exported))
         assert not (found := report.left_out + report.remarks + problems(copy)), found
-        # Workers stay behind, which changes how their tasks stand, and so those tasks' containers.
-        left = [task for task in self.model.tasks.values() if task.work == "running" and task.handler]
+        # Workers and agents stay behind, which changes how their tasks stand, and so those tasks' containers.
+        left = [task for task in self.model.tasks.values() if task.work == "running" and (task.handler or task.token)]
         changed = {above.id for task in left for above in self.model.graph.lineage(task)}
         for task in left:
             self.model.apply(self.model.interrupt, task)

@@ -1,0 +1,110 @@
+"""Makes an export's tasks a graph that can go on where it is restored.
+
+Those who held its tasks stayed behind. And an export that is not of one moment, as one in format 1 need not be, has
+each task as it was when that was read. Where two disagree, work that a worker can do again is sent back. What is left
+after that is for `Repair`.
+"""
+
+from collections import defaultdict
+from functools import cached_property
+
+from orchestrator.parsing import loose_number
+from orchestrator.transfer.records import FINISHED, STARTED, Entry
+
+_CAUSE = "The workspace changed while it was exported, and"
+
+
+class Mending:
+    """`entries` are changed in place. `kept` are those to import, and `remarks` are by the task that they are about."""
+
+    def __init__(self, entries: list[Entry], last_task: int) -> None:
+        self._entries = {entry.id: entry for entry in entries}
+        self._children: dict[str | None, list[Entry]] = defaultdict(list)
+        self.remarks: dict[str, list[str]] = defaultdict(list)
+        self.dropped: list[str] = []
+        for entry in entries:
+            self._children[entry.parent_id].append(entry)
+        for entry in entries:
+            if entry.id in self._entries and self._was_deleted(entry, last_task):
+                self.dropped.append(f"{_CAUSE} {entry.label} was deleted, so it is left out with all that is in it.")
+                for member in self._with_subtasks(entry):
+                    self._entries.pop(member.id, None)
+        self.kept = list(self._entries.values())
+        self._blocked: set[str] = set()
+        self._waiting: list[Entry] = []
+        for entry in self.kept:
+            self._follow_parent_and_children(entry)
+        for entry in self.kept:
+            self._release(entry)
+        self._send_back_early_work()
+
+    def _with_subtasks(self, entry: Entry) -> list[Entry]:
+        family = [entry]
+        for member in family:
+            family += [child for child in self._children.get(member.id, ()) if child is not entry]
+        return family
+
+    def _was_deleted(self, entry: Entry, last_task: int) -> bool:
+        """Parents were read after their children, so a parent has the later word."""
+        if not entry.parent_id:
+            return False
+        if parent := self._entries.get(entry.parent_id):
+            return parent.subtask_count is None and parent.has_handler  # a reset took its subtasks away
+        return int(loose_number(entry.parent_id) or last_task + 1) <= last_task
+
+    def _follow_parent_and_children(self, entry: Entry) -> None:
+        children = [child for child in self._children.get(entry.id, ()) if child.id in self._entries]
+        if entry.subtask_count and not children and (entry.has_handler or entry.state not in FINISHED):
+            self.remarks[entry.id].append(f"{_CAUSE} the subtasks of {entry.label} are missing, so it arrives unsplit.")
+            entry.subtask_count, entry.is_sent_back = None, True
+            if entry.state != "cancelled":
+                entry.state, entry.is_held = "running", True
+        elif children and entry.state == "running":
+            entry.state = "pending"  # only its subtasks can tell whether work in it has started
+        if entry.state == "cancelled" and any(child.state not in (*FINISHED, "failed") for child in children):
+            for member in self._with_subtasks(entry):
+                if member.state not in (*FINISHED, "failed"):
+                    member.state = "cancelled"
+
+    def _release(self, entry: Entry) -> None:
+        """Losing its holder costs a task nothing, unless it must never run twice."""
+        if entry.state == "running" and entry.is_held:
+            entry.state, entry.was_interrupted = "failed" if entry.runs_once else "ready", True
+
+    @cached_property
+    def _dependents(self) -> dict[str, list[Entry]]:
+        dependents = defaultdict(list)
+        for entry in self.kept:
+            for dependency in entry.dependencies:
+                dependents[dependency].append(entry)
+        return dependents
+
+    def _send_back(self, entry: Entry, why: str) -> None:
+        self.remarks[entry.id].append(f"{_CAUSE} {entry.label} is open again, since {why}.")
+        if entry.state == "completed":
+            self._waiting += self._dependents.get(entry.id, ())
+        entry.state, entry.is_sent_back = "pending", True
+
+    def _reopen_containers(self, entry: Entry) -> None:
+        while (parent := self._entries.get(entry.parent_id or "")) and parent.state in ("completed", "verifying"):
+            self._send_back(parent, "it has an open subtask")
+            entry = parent
+
+    def _send_back_early_work(self) -> None:
+        for entry in self.kept:
+            if entry.state not in FINISHED:
+                self._reopen_containers(entry)
+            needs = (self._entries[other] for other in entry.dependencies if other in self._entries)
+            if any(need.state != "completed" for need in needs):
+                self._waiting.append(entry)
+        while self._waiting:
+            entry = self._waiting.pop()
+            if entry.id in self._blocked or entry.id not in self._entries:
+                continue
+            self._blocked.add(entry.id)
+            self._waiting += self._children.get(entry.id, ())
+            if entry.subtask_count and entry.state == "failed":
+                entry.state = "pending"  # as above, its subtasks tell
+            elif entry.state in STARTED and entry.has_handler and entry.subtask_count is None and not entry.runs_once:
+                self._send_back(entry, "what it waits for is unfinished in the export")
+                self._reopen_containers(entry)
