@@ -3,7 +3,7 @@
 local EVENTS_A_READ = 100
 local CHANGES_A_CALL = 20000
 
--- Calls `note` with each task that has changed since the reply's event, and moves that on.
+-- Calls `note` with the id and state of each task that has changed since the reply's event, and moves that on.
 local function follow_events(reply, most, note)
   local key, count = call.prefix .. 'events', 0
   local oldest = redis.call('XRANGE', key, '-', reply.event, 'COUNT', 1)[1]
@@ -17,9 +17,9 @@ local function follow_events(reply, most, note)
         return
       end
       reply.event = entry[1]
-      for id in string.gmatch(entry[2][2], '%d+') do
+      for id, state in string.gmatch(entry[2][2], '(%d+):(%a+)') do
         count = count + 1
-        note(id)
+        note(id, state)
       end
     end
   until #entries < EVENTS_A_READ
@@ -48,8 +48,9 @@ end
 function views.reads.export(args)
   local reply = { tasks = {}, gone = {}, stale = {}, last_id = tables.counter('last_id'), event = args.after or events.latest() }
   local before, effort, wanted, seen = args.before or reply.last_id + 1, args.effort or 1, {}, {}
-  local function want(id)
-    if seen[id] or not args.ids and tonumber(id) < before then return end
+  local function want(id, state)
+    -- A task that has yet to be read needs no mention, unless it has gone and so never will be.
+    if seen[id] or not args.ids and tonumber(id) < before and state ~= 'deleted' then return end
     seen[id], wanted[#wanted + 1] = true, id
   end
   for _, id in ipairs(args.ids or {}) do

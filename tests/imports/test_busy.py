@@ -74,6 +74,12 @@ def test_an_export_starts_again_if_more_has_changed_than_the_events_tell(tasks):
     assert list(lines.export(between_calls(tasks, change))) == list(lines.export(tasks.engine))
 
 
+def test_an_export_has_the_dependencies_that_a_task_inherited_after_it_was_read(tasks):
+    ids, calls = tasks.submit(plan([], [0], *[[]] * 12, [1])).task_ids, iter(range(1_000))
+    export = list(lines.export(between_calls(tasks, lambda: next(calls) == 1 and tasks.delete(ids[1], force=True))))
+    assert json.loads(export[1])["task"]["dependencies"] == [ids[0]]
+
+
 def torn(tasks, change):
     """As the release exported: from the highest id down, each task as it was when its turn came."""
     header = json.loads(next(lines.export(tasks.engine)))["taskloom"] | {"format": 1}
