@@ -4,9 +4,10 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from pydantic.alias_generators import to_camel
 from pydantic_core import from_json, to_json
 
-from orchestrator import limits
+from orchestrator import ExecutionConfig, limits
 from orchestrator.parsing import Schema, published_name, tidy
 
 Arguments = dict[str, Any]
@@ -98,3 +99,21 @@ def without_fillers(given: Arguments, schema: Schema) -> tuple[Arguments, list[s
     cleared = given["clear"] if isinstance(given.get("clear"), list) else []
     warnings = [left_unchanged(name) for name in fillers if changes[name] not in cleared]
     return {name: value for name, value in given.items() if name not in fillers}, warnings
+
+
+def keep_stored_for_fillers(config: ExecutionConfig, stored: ExecutionConfig | None, given: Arguments) -> list[str]:
+    """The same rule within a config that does set something. Returns warnings."""
+    sent: Any = given.get("executionConfig", given.get("execution_config"))
+    sent, warnings = from_json(sent) if isinstance(sent, str) else sent, []
+    is_same_handler = stored and config.handler in (None, stored.handler)
+    for name in ("handler", "params", "tools_required") if stored and is_same_handler else ():
+        is_empty = sent.get(to_camel(name), sent.get(name)) in ("", {}, [])
+        if is_empty and getattr(stored, name) and (name == "handler" or len(given) > 2 or sent.get("handler") == ""):
+            setattr(config, name, getattr(stored, name))
+            warnings.append(f"executionConfig.{to_camel(name)} was empty, so it was left as it was.")
+    if stored and stored.handler and not config.handler:
+        warnings.append(
+            f'The new executionConfig replaced the old one and names no handler, so "{stored.handler}" no longer runs '
+            "this task. If it should, send the whole config."
+        )
+    return warnings

@@ -10,7 +10,7 @@ from mcp_gateway import replies
 from orchestrator import Claim, Orchestrator, excerpts, references, results, views
 from orchestrator.claims import Delivery
 from orchestrator.engine import Engine
-from orchestrator.memory.store import Memories, Memory, _memory, memory_number
+from orchestrator.memory.store import Memories, Memory, memory_from, memory_number
 
 # A task's own fields and a memory have limits, and are read whole. After this many bytes of them, no more are.
 _WHOLE_BYTES = 1_048_576
@@ -134,7 +134,7 @@ class Previews(Memories):
         self.most = max(self._least, self._room // max(len(numbers), 1))
         while rest := numbers[len(raws) :]:
             raws += self._engine.read("memory_beginnings", {"ids": rest, "most": self.most})
-        return [_memory(raw) for raw in raws if raw]
+        return [memory_from(raw) for raw in raws if raw]
 
 
 class SparingOrchestrator(Orchestrator):

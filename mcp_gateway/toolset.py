@@ -67,6 +67,7 @@ class Call:
     over_mcp: bool = False  # and not from the board, which means all that it sends
     cancel_notice: CancelNotice | None = None
     max_wait: float = MAX_WAIT
+    given: Any = None  # the arguments as they came
 
     @cached_property
     def tasks(self) -> Orchestrator:
@@ -120,7 +121,7 @@ class Tool:
         return without_fillers(given, schema) if self.updating and self.updating(given) else (given, [])
 
     async def run(self, call: Call, given: Any) -> Reply:
-        call.max_wait, warnings = self.max_wait, list[str]()
+        call.max_wait, call.given, warnings = self.max_wait, given, list[str]()
 
         def start() -> Any:
             nonlocal given, warnings

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import pydantic
 from pydantic_core import from_json, to_json
@@ -13,7 +14,14 @@ from orchestrator.errors import InvalidInputError
 _OPEN, _CLOSE = b"[" * 100, b"]" * 100
 
 
-def encode(value: object, what: str, fallback: Callable[[object], object] | None = None) -> str:
+def plain(value: Any) -> object:
+    """What pydantic does not know: NumPy's numbers and arrays, and others that follow it in having `tolist`."""
+    if not callable(getattr(type(value), "tolist", None)):
+        raise ValueError(f"Unable to serialize unknown type: {type(value)}")
+    return value.tolist()
+
+
+def encode(value: object, what: str, fallback: Callable[[object], object] = plain) -> str:
     """Return `value` as JSON, or refuse it if it would not read back."""
     try:
         data = to_json(value, fallback=fallback)
@@ -39,7 +47,7 @@ def _holds_secret(value: object) -> bool:
         value = dict(value)
     elif dataclasses.is_dataclass(value):
         value = [getattr(value, field.name) for field in dataclasses.fields(value)]
-    items = value.values() if isinstance(value, Mapping) else value
+    items = [*value, *value.values()] if isinstance(value, Mapping) else value
     return isinstance(items, Collection) and not isinstance(items, str | bytes) and any(map(_holds_secret, items))
 
 

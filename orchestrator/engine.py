@@ -119,7 +119,7 @@ class Engine:
         try:
             return self.server.execute(command)
         except redis.ResponseError as error:
-            if not versions.is_missing(error):
+            if not (versions.is_missing(error) and str(command[1]).startswith(self._name)):
                 raise
         return versions.run_unloaded(self.server, command)
 
@@ -145,7 +145,7 @@ class Engine:
             return False
         command = ("FCALL", f"{name}_upkeep", b"0", self.workspace, self._space, "advance", b"{}")
         try:
-            while (step := self.persist(self.server.execute, command)) == b"B":
+            while (step := self.persist(self._execute, command)) == b"B":
                 pass
         except UnavailableError:
             raise

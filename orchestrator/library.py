@@ -15,10 +15,9 @@ from orchestrator import limits
 # Each file becomes a local of its own name, visible to the files after it.
 MODULES = (
     "call", "tables", "lists", "lanes", "records", "checkouts", "steps", "rq", "tickets", "events", "states", "family",
-    "causes", "attempts", "store", "cycles", "texts", "views", "restores", "plans", "inheritance", "deletes", "resets",
-    "clock", "room",
-    "timers", "claims", "moves", "edits", "crew", "dispatch", "exchange", "sweep", "queries", "status", "metrics",
-    "outlines", "memories", "transfers", "upkeep", "main",
+    "causes", "attempts", "store", "cycles", "texts", "views", "restores", "plans", "inheritance", "positions",
+    "deletes", "resets", "clock", "room", "timers", "claims", "moves", "edits", "crew", "dispatch", "exchange", "sweep",
+    "queries", "status", "metrics", "outlines", "memories", "transfers", "upkeep", "main",
 )  # fmt: skip
 LUA_DIRECTORY = Path(__file__).with_name("lua")
 TICKET_FUNCTION = "workers.stock.run_ticket"

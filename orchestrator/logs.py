@@ -34,10 +34,23 @@ class _Json(logging.Formatter):
         return json.dumps(line)
 
 
-def configure(style: str, level: int) -> None:
-    """Other libraries log only warnings, since their other lines can hold URLs and headers."""
+def _handler(style: str) -> logging.Handler:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Json() if style == "json" else _Text())
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    return handler
+
+
+def configure(style: str, level: int) -> None:
+    """Other libraries log only warnings, since their other lines can hold URLs and headers."""
+    logging.basicConfig(handlers=[_handler(style)], level=logging.WARNING, force=True)
     logging.getLogger("taskloom").setLevel(level)
     logging.getLogger("rq.worker").setLevel(logging.WARNING)
+
+
+def configure_beside_handlers(style: str, level: int) -> None:
+    """Leave whatever the handlers' modules have set up, and log our own lines apart from it."""
+    logging.basicConfig(handlers=[_handler(style)])
+    ours = logging.getLogger("taskloom")
+    ours.handlers, ours.propagate = [_handler(style)], False
+    ours.setLevel(level)
+    logging.getLogger("taskloom.worker").disabled = False  # as dictConfig leaves a logger that it does not name

@@ -43,10 +43,15 @@ def interrupted(token: str) -> Report:
     return token.split(".")[1], token, "interrupted", ""
 
 
+def session_of(token: str) -> str:
+    return token.partition(".")[0]
+
+
 class Exchange(NamedTuple):
     assignments: list[Assignment]
     again: float | None  # seconds after which there may be work although no bell has rung
     held: set[str] | None
+    revoked: set[str]  # tokens whose tasks wait to hear that their handlers have stopped
 
 
 class Pulse(NamedTuple):
@@ -69,6 +74,11 @@ def queue_names(workspace: str, handlers: Sequence[str]) -> list[str]:
     return [f"{workspace}.{handler}.{priority}" for priority in fields.PRIORITY_NUMBERS for handler in handlers]
 
 
+def handler_of(queue: str) -> str:
+    """A queue's name is WORKSPACE.HANDLER.PRIORITY, with @CHECKOUT after the handler if it is set aside for one."""
+    return queue.partition(".")[2].rpartition(".")[0].partition("@")[0]
+
+
 def workspace_of(job: str) -> str:
     """A ticket's id is WORKSPACE-TASK-SERIAL."""
     return job.rsplit("-", 2)[0]
@@ -81,6 +91,8 @@ class Session:
         self.engine, self.worker, self.handlers = engine, worker, list(handlers)
         self.id = session_id or secrets.token_hex(8)
         self.bell = engine.prefix + "bell"
+        # The handlers that need a process of their own. None if this session has no way to give any task one.
+        self.alone: list[str] | None = None
         self._directories: set[tuple[str, str]] = set()
         self._where: dict[str, Any] = {"checkout": engine.place.checkout_id or False}
 
@@ -122,19 +134,29 @@ class Session:
             "turn": turn,
             "done": done,
             "free": free,
+            "alone": self.alone is not None and dict.fromkeys(self.alone, True),
             **self._where,
         }
         if verify or job:
             args |= {"verify": verify, "job": job or False}
-        rows, again, held = self.engine.send("upkeep", "exchange", to_json(args))
-        return Exchange([*map(Assignment._make, rows)], again and again / 1000, None if held is None else set(held))
+        rows, again, *verified = self.engine.send("upkeep", "exchange", to_json(args))
+        held, revoked = map(set, verified) if verified else (None, set())
+        return Exchange([*map(Assignment._make, rows)], again and again / 1000, held, revoked or set())
+
+    def report(self, done: Sequence[Report]) -> None:
+        """Record outcomes, out of turn. Safe beside another thread's `exchange`."""
+        self.exchange(0, done, 0)
 
     def show_progress(self, assignment: Assignment, text: str) -> None:
         self.engine.write("progress", {"id": assignment.task_id[1:], "token": assignment.token, "text": text})
 
-    def retire(self, problem: str = "", failures: Mapping[str, str] | None = None) -> None:
+    def add_note(self, assignment: Assignment, text: str) -> None:
+        args = {"id": assignment.task_id[1:], "token": assignment.token, "worker": self.worker, "text": text}
+        self.engine.write("note", args)
+
+    def retire(self, problem: str = "", *, was_shared: bool = False) -> None:
         """End the session. What it holds is lost if there was a `problem`, else interrupted at no cost.
 
-        `failures` gives the error, by token, of each attempt that was at fault.
+        If its process `was_shared`, any of its tasks may be to blame. So each runs again alone, and no loss is counted.
         """
-        self.engine.write("retire", {"session": self.id, "problem": problem, "failures": failures or None})
+        self.engine.write("retire", {"session": self.id, "problem": problem, "was_shared": was_shared})

@@ -10,7 +10,7 @@ import redis
 from orchestrator import fields
 from orchestrator.audit import Audit, Problem
 from orchestrator.engine import Engine
-from orchestrator.errors import ConflictError, StoreError, UnavailableError
+from orchestrator.errors import ConflictError, StuckOperationError
 from orchestrator.outlines import Space
 from orchestrator.snapshot import Snapshot
 
@@ -68,11 +68,7 @@ def repair(workspace: Engine) -> None:
     for engine in _spaces(workspace):
         try:
             engine.latest_event()
-        except UnavailableError:
-            raise
-        except StoreError as error:  # a wide operation that can't go on holds up every other call
-            if "Redis refused the call" not in str(error):
-                raise
+        except StuckOperationError:  # a wide operation that can't go on holds up every other call
             engine.redis.hdel(engine.prefix + "meta", "operation")
         for _ in range(_PASSES):
             if not engine.persist(partial(_mend_once, engine, workspace.prefix + "events")):

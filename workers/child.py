@@ -1,14 +1,19 @@
-"""The process in which handlers run. Its supervisor starts it, and it dies with the supervisor."""
+"""A process in which handlers run. Its supervisor starts it, and it dies with the supervisor.
+
+It is either shared, and claims tasks for its slots, or is given tasks that need a process of their own, one at a time.
+"""
 
 import asyncio
+import atexit
 import ctypes
 import gc
+import logging
 import os
 import signal
 import sys
+from functools import partial
+from queue import SimpleQueue
 from typing import Any
-
-import uvloop
 
 from orchestrator import TaskloomError, logs
 from orchestrator.connection import Server
@@ -16,62 +21,103 @@ from orchestrator.engine import Engine
 from orchestrator.places import Place
 from orchestrator.session import Session
 from orchestrator.settings import Settings
-from workers import offered, reaper
+from workers import forks, hosting, offered, reaper
 from workers.link import Link
 from workers.slots import Slots
+from workers.whereabouts import has_moved
+
+log = logging.getLogger("taskloom.worker")
 
 _PR_SET_PDEATHSIG = 1
 
 
-async def _serve(
-    link: Link, settings: Settings, worker: str, session_id: str, size: int, mcp_patience: float | None
-) -> None:
-    async with offered.handlers(settings, mcp_patience) as handlers:
-        engine = Engine(Server.unchecked(settings), settings.workspace, patience=0, place=Place.of(settings))
-        session = Session(engine, worker, (), session_id)
-        slots = Slots(session, handlers, size, link.send)
-        loop, enlisted = asyncio.get_running_loop(), asyncio.Event()
+def _leave_to_supervisor(*_: object) -> None:
+    """A service manager signals every process. The supervisor decides what follows."""
 
-        def deliver(message: list[Any]) -> None:
-            if message[0] == "closed":
-                reaper.kill_group(os.getpid())
-            elif message[0] == "enlisted":
-                loop.call_soon_threadsafe(enlisted.set)
-            elif not loop.is_closed():
-                loop.call_soon_threadsafe(slots.receive, *message)
+
+class _Child:
+    def __init__(self, link: Link, settings: Settings, worker: str, log_level: int) -> None:
+        self._link, self._settings, self._worker = link, settings, worker
+        self._slots: Slots | None = None
+        self._orders: SimpleQueue[list[Any]] = SimpleQueue()
+        self._engine = Engine(Server.unchecked(settings), settings.workspace, patience=0, place=Place.of(settings))
+        handlers = dict.fromkeys((signal.SIGTERM, signal.SIGINT), _leave_to_supervisor)
+        forks.detach(handlers, [link.descriptor, reaper.descriptor()], self._engine.redis.connection_pool.reset)
+        link.listen(self._hear)
+        settings.enter_project()
+        self._offer = offered.load(settings)
+        logs.configure_beside_handlers(settings.log_format, log_level)
+
+    def _hear(self, message: list[Any]) -> None:
+        kind, slots = message[0], self._slots
+        if kind == "closed":
+            reaper.kill_group(os.getpid())
+        elif kind == "ping":
+            self._link.send("alive")
+        elif kind in ("enlisted", "run"):
+            self._orders.put(message)
+        elif kind == "quit" and slots and slots.running:
+            self._link.send("spent", slots.unreported())
+        elif kind in ("drain", "quit"):
+            self._orders.put(message)
+            if slots:
+                slots.drain()
+        elif slots:
+            slots.hear(*message)
+        elif kind == "revoke":
+            self._link.send("clear", message[1])
+
+    def share(self, session_id: str, size: int, mcp_patience: float | None, identity: list[int] | None) -> None:
+        loop, session = hosting.new_loop(size), Session(self._engine, self._worker, (), session_id)
+        session.alone = self._offer.needing_processes()
+        slots = self._slots = Slots(loop, session, self._offer, size, self._link.send)
+        slots.must_not_claim = partial(has_moved, self._settings.directory, identity) if identity else None
 
         def announce() -> None:
-            session.handlers = list(handlers)
-            session.note_directories(descriptions := handlers.descriptions())
-            link.send("ready", descriptions)
+            session.handlers = list(self._offer)
+            session.note_directories(descriptions := self._offer.descriptions())
+            self._link.send("ready", descriptions)
 
-        link.listen(deliver)
-        handlers.changed = announce
-        announce()
-        gc.freeze()
-        await enlisted.wait()
-        await slots.run()
-        slots.receive("tick", 0)
+        async def serve() -> None:
+            async with offered.connected(self._offer, self._settings.mcp_servers, mcp_patience):
+                for name in self._settings.limits.keys() - self._offer.keys():
+                    log.warning("[limits.%s] names no handler of this worker. It still applies to the fleet.", name)
+                self._offer.changed = announce
+                announce()
+                gc.freeze()
+                if (await asyncio.to_thread(self._orders.get))[0] == "enlisted":
+                    await slots.run()
+
+        loop.run_until_complete(serve())
+
+    def take_turns(self) -> None:
+        loop = hosting.new_loop(1)
+        while (order := self._orders.get())[0] == "run":
+            _, session_id, handler = order
+            session = Session(self._engine, self._worker, (), session_id)
+            self._slots = Slots(loop, session, self._offer, 1, self._link.send)
+            hosting.run_one(loop, self._slots, self._offer, self._settings, handler)
+            self._slots = None
+            self._link.send("finished")
 
 
 def main() -> None:
     if sys.platform == "linux":  # works even while a handler holds the interpreter
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    # A service manager signals every process. The supervisor decides what follows.
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: None)
-    os.set_inheritable(int(sys.argv[1]), False)
-    link = Link(int(sys.argv[1]))
+        signal.signal(number, _leave_to_supervisor)
+    descriptor = int(sys.argv.pop())  # a handler's module may parse the arguments
+    os.set_inheritable(descriptor, False)
+    link = Link(descriptor)
     reaper.watch(os.getpid())
-    _, packed, log_level, *identity = link.receive()
-    settings = Settings.unpack(packed)
-    logs.configure(settings.log_format, log_level)
+    _, packed, log_level, worker, sharing = link.receive()
     try:
-        settings.enter_project()
-        uvloop.run(_serve(link, settings, *identity))
+        child = _Child(link, Settings.unpack(packed), worker, log_level)
+        child.share(*sharing) if sharing else child.take_turns()
         link.send("drained")
     except TaskloomError as error:
         link.send("refused", str(error))
+    atexit._run_exitfuncs()
     sys.stdout.flush()
     os._exit(0)  # a handler's stray thread must not keep the process alive
 

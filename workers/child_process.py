@@ -1,4 +1,4 @@
-"""The supervisor's hold on its child."""
+"""The supervisor's hold on one of its children."""
 
 import logging
 import os
@@ -22,16 +22,28 @@ from workers.link import Link
 class Options(NamedTuple):
     slots: int
     mcp_patience: float | None  # seconds to wait for MCP servers before starting without them
+    identity: list[int] | None  # of its checkout's directory
 
 
 class ChildProcess:
+    """With a `session` from the start it is shared. Otherwise it is given one for each task that it is to run alone."""
+
     def __init__(
-        self, settings: Settings, session: Session, options: Options, deliver: Callable[[list[Any]], None]
+        self,
+        settings: Settings,
+        worker: str,
+        session: Session | None,
+        options: Options,
+        deliver: Callable[["ChildProcess", list[Any]], None],
     ) -> None:
-        self.session, self.deadlines = session, Deadlines()
+        self.session, self.is_shared, self.deadlines = session, session is not None, Deadlines()
         self.enlisted = self.drained = False
         self.descriptions: dict[str, str] | None = None
         self.pulse: Pulse | None = None
+        self.healthy_tasks = 0  # that it is finishing, once it has been retired
+        self.tasks_handed_over = 0  # by it, to processes of their own
+        self.idle_since = 0.0
+        self.kill_at: float | None = None  # it has been told to end
         ours, theirs = socket.socketpair()
         with theirs:
             # Its own group, so that Ctrl-C reaches only the supervisor. Our output may be a protocol, so it gets none.
@@ -43,11 +55,11 @@ class ChildProcess:
                 process_group=0,
             )
         self._link = Link(ours.detach())
-        self._link.listen(deliver)
+        self._link.listen(lambda message: deliver(self, message))
         self._outbox: SimpleQueue[tuple[object, ...]] = SimpleQueue()
         threading.Thread(target=self._post, name="outbox", daemon=True).start()
         level = logging.getLogger("taskloom").getEffectiveLevel()
-        self.send("start", settings.pack(), level, session.worker, session.id, *options)
+        self.send("start", settings.pack(), level, worker, session and [session.id, *options])
 
     def send(self, *message: object) -> None:
         """Never blocks, even if the child has stopped reading."""
@@ -76,6 +88,8 @@ class ChildProcess:
 
     def kill(self) -> str:
         """End it and whatever it started. Returns how it ended."""
+        if not self.has_ended():
+            reaper.kill_descendants(self._process.pid, and_itself=True)
         reaper.kill_group(self._process.pid)
         self._outbox.put(())
         code = self._process.wait()

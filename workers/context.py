@@ -4,12 +4,13 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from orchestrator import Orchestrator, Task, codec, limits, results
 from orchestrator.session import Assignment, Session
 
 log = logging.getLogger("taskloom.worker")
+T = TypeVar("T")
 
 
 class Services(NamedTuple):
@@ -27,6 +28,7 @@ class TaskContext:
         self._assignment, self._services = assignment, services
         self._progress: str | None = None
         self.last_write: Future[None] | None = None
+        self.is_reading = False  # from Redis, which is not the handler's own time
         self.cancelled = False
         """True once the attempt has timed out or lost its claim. A sync handler should then return soon."""
 
@@ -46,20 +48,27 @@ class TaskContext:
 
     @cached_property
     def task(self) -> Task:
-        return self._services.tasks.get(self.task_id)
+        return self._read(self._services.tasks.get, self.task_id)
 
     @cached_property
     def results(self) -> dict[str, Any]:
         """The results of the task's dependencies by id, in the order that it names them."""
-        found = results.of(self._services.tasks.engine, [task_id[1:] for task_id in self.task.dependencies or ()])
+        numbers = [task_id[1:] for task_id in self.task.dependencies or ()]
+        found = self._read(results.of, self._services.tasks.engine, numbers)
         return {f"t{number}": result for number, result in found.items()}
+
+    def _read(self, read: Callable[..., T], *arguments: object) -> T:
+        self.is_reading = True
+        try:
+            return read(*arguments)
+        finally:
+            self.is_reading = False
 
     def note(self, text: str) -> None:
         """Add to the task's notes, as several if it is long. They are written before the attempt's outcome."""
-        whole, tasks, token = codec.storable(str(text)), self._services.tasks, self._assignment.token
+        whole = codec.storable(str(text))
         for start in range(0, len(whole), limits.NOTE):
-            note = whole[start : start + limits.NOTE]
-            self._write(partial(tasks.set_state, self.task_id, "running", token=token, note=note))
+            self._write(partial(self._services.session.add_note, self._assignment, whole[start : start + limits.NOTE]))
 
     def progress(self, text: str) -> None:
         """Replace what the task shows as its progress. Cheap enough to call in a loop."""

@@ -1,41 +1,44 @@
-"""When a process must be killed because one of its handlers has not stopped."""
+"""When a process must be killed because a handler holds the interpreter, so that its own watchdog can't run."""
 
 import math
 
+from orchestrator.session import Report
 from workers import awake
 
 GRACE = 2.0  # seconds that a handler has to stop by itself
-_LONGEST_DEFERRAL = 60.0
+_PATIENCE_FOR_NEIGHBOURS = 10.0
 
 
 class Deadlines:
     def __init__(self) -> None:
-        self._by_token: dict[str, tuple[float, str | None]] = {}
-        self._deferred_until = 0.0
+        self._by_token: dict[str, tuple[float, Report | None]] = {}
+        self._last_heard = awake.now()
 
-    def watch(self, token: str, seconds: float, error: str | None) -> None:
-        """`error` is what the attempt fails with if it is killed. A revoked one has none."""
+    def watch(self, token: str, seconds: float, report: Report | None) -> None:
+        """`report` is how the attempt ends if it is killed. A revoked one needs none."""
         deadline = awake.now() + seconds + GRACE
         if deadline < self._by_token.get(token, (math.inf,))[0]:
-            self._by_token[token] = deadline, error
+            self._by_token[token] = deadline, report
 
     def clear(self, token: str) -> None:
         self._by_token.pop(token, None)
 
+    def hear(self) -> None:
+        """The process has answered, so its interpreter is not held."""
+        self._last_heard = awake.now()
+
     def postpone(self, seconds: float) -> None:
         """The handlers were paused for this long. Those that have lost their claims get no more time."""
-        for token, (deadline, error) in list(self._by_token.items()):
-            if error:
-                self._by_token[token] = deadline + seconds, error
+        self._last_heard += seconds
+        for token, (deadline, report) in self._by_token.items():
+            if report:
+                self._by_token[token] = deadline + seconds, report
 
-    def defer(self) -> None:
-        """Hold off a little, for a neighbour that could not be run again."""
-        self._deferred_until = awake.now() + GRACE
-
-    def overdue(self) -> dict[str, str] | None:
-        """None if no handler is overdue. Otherwise the errors, by token, of all that are past their time."""
-        now, watched = awake.now(), list(self._by_token.items())
-        slack = _LONGEST_DEFERRAL if now < self._deferred_until else 0
-        if all(deadline + slack > now for _, (deadline, _) in watched):
+    def verdict(self, held: set[str]) -> list[Report] | None:
+        """None while the process may live. Otherwise the report of the attempt at fault, if it can be only one."""
+        now = awake.now()
+        overdue = [report for deadline, report in self._by_token.values() if deadline <= now]
+        is_alone = len(held | self._by_token.keys()) == 1
+        if not overdue or now - self._last_heard < (GRACE if is_alone else _PATIENCE_FOR_NEIGHBOURS):
             return None
-        return {token: error for token, (deadline, error) in watched if error and deadline - GRACE <= now}
+        return [report for report in overdue if report and is_alone]

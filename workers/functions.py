@@ -1,15 +1,12 @@
 """Python functions as handlers."""
 
-import importlib
-import importlib.util
 import inspect
 import re
-import sys
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import ModuleType
-from typing import Annotated, Any, NotRequired, TypeVar, get_args, get_type_hints, overload
+from types import SimpleNamespace
+from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar, get_args, get_type_hints, overload
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
@@ -17,6 +14,7 @@ from typing_extensions import TypedDict
 from orchestrator import InvalidInputError, limits
 from orchestrator.inputs import HANDLER_PATTERN
 from orchestrator.parsing import explain
+from workers import modules
 from workers.context import TaskContext
 from workers.outcomes import PermanentError
 from workers.runnable import Runnable
@@ -26,20 +24,33 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _MARK = "__taskloom_handler__"
 
 
+class _Options(NamedTuple):
+    name: str
+    timeout: float | None
+    max_attempts: int | None
+    process: bool
+
+
 @overload
 def handler(function: Function, /) -> Function: ...
 @overload
 def handler(
-    *, name: str | None = None, timeout: float | None = None, max_attempts: int | None = None
+    *, name: str | None = None, timeout: float | None = None, max_attempts: int | None = None, process: bool = False
 ) -> Callable[[Function], Function]: ...
 def handler(
-    function: Any = None, /, *, name: str | None = None, timeout: float | None = None, max_attempts: int | None = None
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    timeout: float | None = None,
+    max_attempts: int | None = None,
+    process: bool = False,
 ) -> Any:
     """Let tasks name this function, sync or async. Their params are checked against its signature.
 
-    The function itself is unchanged. `timeout`, in seconds, and `max_attempts` are for tasks that set none.
+    The function itself is unchanged. `timeout`, in seconds, and `max_attempts` are for tasks that set none. With
+    `process`, each attempt has a process to itself, and runs on its main thread.
     """
-
     if max_attempts is not None and max_attempts not in range(1, limits.ATTEMPTS + 1):
         raise ValueError(f"max_attempts is from 1 to {limits.ATTEMPTS}, not {max_attempts!r}")
 
@@ -48,19 +59,30 @@ def handler(
             raise TypeError('@handler decorates a function. To rename one, write @handler(name="...")')
         if not re.match(HANDLER_PATTERN, name or function.__name__):
             raise ValueError(f"{name or function.__name__!r} can't name a handler: use ASCII letters, digits and _.-")
-        setattr(function, _MARK, (name or function.__name__, timeout, max_attempts))
+        setattr(function, _MARK, _Options(name or function.__name__, timeout, max_attempts, process))
         return function
 
     return mark if function is None else mark(function)
 
 
+def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """One that was imported only for type checkers can't be checked, so it takes any value."""
+    if parameter.annotation is parameter.empty:
+        return Any
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    alone = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    try:
+        return get_type_hints(alone, names, {}, include_extras=True)["hint"]
+    except NameError:
+        return TaskContext if TaskContext.__name__ in str(parameter.annotation) else Any
+
+
 def _signature(function: Callable[..., Any]) -> tuple[TypeAdapter[Any], str | None]:
     """A checker for the function's params, and the name under which it takes the context."""
-    hints = get_type_hints(function, include_extras=True)
     fields: dict[str, Any] = {}
     context_name, takes_any = None, False
     for name, parameter in inspect.signature(function).parameters.items():
-        hint = hints.get(name, Any)
+        hint = _hint(function, parameter)
         if TaskContext in (hint, *get_args(hint)):
             context_name = name
         elif parameter.kind is parameter.VAR_KEYWORD:
@@ -75,9 +97,13 @@ def _signature(function: Callable[..., Any]) -> tuple[TypeAdapter[Any], str | No
 
 
 def _runnable(function: Callable[..., Any]) -> Runnable:
-    name, timeout, max_attempts = getattr(function, _MARK)
-    adapter, context_name = _signature(function)
-    schema, validate = adapter.json_schema(), adapter.validator.validate_python
+    name, timeout, max_attempts, process = getattr(function, _MARK)
+    try:
+        adapter, context_name = _signature(function)
+        schema, validate = adapter.json_schema(), adapter.validator.validate_python
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        raise InvalidInputError(f'The handler "{name}" has parameters that JSON can\'t fill: {cause}') from None
     for described in (schema, *schema["properties"].values()):
         described.pop("title", None)
 
@@ -91,46 +117,35 @@ def _runnable(function: Callable[..., Any]) -> Runnable:
             arguments[context_name] = context
         return function(**arguments)
 
-    is_async = inspect.iscoroutinefunction(function)
     return Runnable(
-        name, "function", inspect.getdoc(function), schema, call, is_async, timeout, max_attempts, str(Path.cwd())
+        name,
+        "function",
+        inspect.getdoc(function),
+        schema,
+        call,
+        inspect.iscoroutinefunction(function),
+        timeout,
+        max_attempts,
+        str(Path.cwd()),
+        takes_context=bool(context_name),
+        needs_process=process,
     )
 
 
-def _import(source: str) -> ModuleType:
-    if not source.endswith(".py"):
-        sys.path.append(str(Path.cwd()))
-        return importlib.import_module(source)
-    path = Path(source)
-    if not path.is_file():
-        raise InvalidInputError(f"There is no file of handlers at {path}.")
-    loaded = sys.modules.get(path.stem)
-    if loaded and getattr(loaded, "__file__", None) == source:
-        return loaded
-    sys.path.append(str(path.parent))  # last, so that a neighbour such as queue.py hides nothing
-    name = f"{path.stem}_{len(sys.modules)}" if loaded else path.stem
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec
-    assert spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def load(sources: list[str]) -> Iterator[Runnable]:
+def load(sources: list[str], project: Path) -> Iterator[Runnable]:
     """The handlers in some files or modules, including those that they import by name."""
     seen: set[object] = set()
     for source in sources:
         try:
             found = [
                 item
-                for item in vars(_import(source)).values()
-                if isinstance(getattr(item, "__dict__", {}).get(_MARK), tuple)
+                for item in vars(modules.load(source, project)).values()
+                if isinstance(getattr(item, "__dict__", {}).get(_MARK), _Options)
             ]
             runnables = [_runnable(function) for function in dict.fromkeys(found) if function not in seen]
         except InvalidInputError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source]
             where = f", line {frames[-1].lineno}" if frames else ""
             raise InvalidInputError(

@@ -12,7 +12,7 @@ from pydantic_core import from_json, to_json
 class Link:
     def __init__(self, descriptor: int) -> None:
         self._connection: Connection[Any, Any] = Connection(descriptor)
-        self._sending = threading.Lock()
+        self.descriptor, self._sending = descriptor, threading.Lock()
 
     def send(self, *message: object) -> None:
         with self._sending, suppress(OSError):  # the reader finds out that the other end has gone
@@ -25,6 +25,9 @@ class Link:
         except (EOFError, OSError):
             return ["closed"]
         return message
+
+    def close(self) -> None:
+        self._connection.close()
 
     def listen(self, deliver: Callable[[list[Any]], object]) -> None:
         """Deliver every message from a thread, ending with ["closed"]."""

@@ -1,17 +1,14 @@
 """Gathers the handlers that the operator has set up. A task can run no other code."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from orchestrator import InvalidInputError
-from orchestrator.settings import Settings
+from orchestrator.settings import McpServer, Settings
 from workers import commands, environment, functions
 from workers.runnable import Runnable
-
-log = logging.getLogger("taskloom.worker")
 
 
 class Offer(dict[str, Runnable]):
@@ -20,6 +17,7 @@ class Offer(dict[str, Runnable]):
     def __init__(self) -> None:
         super().__init__()
         self.changed: Callable[[], None] | None = None
+        self.local: set[str] = set()  # the functions and commands
         self._names_by_server: dict[str, list[str]] = {}
         self._withdrawn: dict[str, Runnable] = {}
 
@@ -29,6 +27,9 @@ class Offer(dict[str, Runnable]):
 
     def descriptions(self) -> dict[str, str]:
         return {name: runnable.describe() for name, runnable in self.items()}
+
+    def needing_processes(self) -> list[str]:
+        return [name for name, runnable in self.items() if runnable.needs_process]
 
     def set_tools(self, server: str, tools: list[Runnable]) -> None:
         before = self.descriptions()
@@ -40,27 +41,30 @@ class Offer(dict[str, Runnable]):
             self.changed()
 
 
-@asynccontextmanager
-async def handlers(settings: Settings, mcp_patience: float | None = None) -> AsyncIterator[Offer]:
-    """`mcp_patience` is how many seconds to wait for MCP servers before going on without them."""
+def load(settings: Settings) -> Offer:
+    """The functions and commands. Call this outside any event loop, so that modules load as they do under `python`."""
     offer, inherited = Offer(), environment.inherited(settings)
     programs = [commands.runnable(name, command, inherited) for name, command in settings.commands.items()]
-    for runnable in (*functions.load(settings.handlers), *programs):
+    for runnable in (*functions.load(settings.handlers, settings.directory), *programs):
         if offer.setdefault(runnable.name, runnable) is not runnable:
             raise InvalidInputError(f'Two handlers are named "{runnable.name}". Rename one.')
+    offer.local = set(offer)
+    return offer
+
+
+@asynccontextmanager
+async def connected(
+    offer: Offer, servers: Mapping[str, McpServer], patience: float | None = None
+) -> AsyncIterator[None]:
+    """Add the tools of MCP servers. `patience` is how many seconds to wait for them before going on without."""
     async with AsyncExitStack() as stack:
-        if settings.mcp_servers:
+        if servers:
             from workers.mcp_servers import Connection
 
-            connections = [
-                Connection(name, server, partial(offer.set_tools, name))
-                for name, server in settings.mcp_servers.items()
-            ]
+            connections = [Connection(name, server, partial(offer.set_tools, name)) for name, server in servers.items()]
             for connection in connections:
                 stack.push_async_callback(connection.close)
             await asyncio.wait(
-                [asyncio.create_task(connection.tried()) for connection in connections], timeout=mcp_patience
+                [asyncio.create_task(connection.tried()) for connection in connections], timeout=patience
             )
-        for name in settings.limits.keys() - offer.keys():
-            log.warning("[limits.%s] names no handler of this worker. It still applies to the fleet.", name)
-        yield offer
+        yield

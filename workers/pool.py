@@ -1,7 +1,8 @@
 """Some workers under one process: each is a supervisor on a thread, with a child process of its own."""
 
 import threading
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, closing
 from typing import Self
 
 from orchestrator import InvalidInputError
@@ -12,6 +13,7 @@ from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
 from workers.child_process import Options
 from workers.supervisor import Supervisor
+from workers.whereabouts import Whereabouts
 
 MCP_PATIENCE = 3.0
 
@@ -27,13 +29,16 @@ class Pool:
         self._resources = ExitStack()
         server = Server.open(settings)
         self._resources.callback(server.close)
+        whereabouts = self._resources.enter_context(closing(Whereabouts(settings)))
         sweeper = self._resources.enter_context(Sweeper(Engine(server, settings.workspace)))
         engine = Engine(server, settings.workspace, patience=0, place=Place.of(settings))
         self._supervisors = [
-            Supervisor(engine, settings, Options(slots, mcp_patience), sweeper) for _ in range(processes)
+            Supervisor(engine, settings, Options(slots, mcp_patience, whereabouts.identity), sweeper)
+            for _ in range(processes)
         ]
         self._threads = [threading.Thread(target=self._run, args=[one], daemon=True) for one in self._supervisors]
         self._error: BaseException | None = None
+        self._first_asked: float | None = None
 
     def _run(self, supervisor: Supervisor) -> None:
         try:
@@ -69,6 +74,19 @@ class Pool:
         """Safe to call from a signal handler."""
         for supervisor in self._supervisors:
             supervisor.hear("shutdown", cold)
+
+    def ask_to_stop(self, grace: float | None = None) -> None:
+        """What a signal means. The first is warm, for up to `grace` seconds, and the second is cold.
+
+        As in RQ, two within a second are one, since a wrapper often passes on what the terminal also sent.
+        """
+        if self._first_asked is None:
+            self._first_asked = time.monotonic()
+            if grace is not None:
+                timer = threading.Timer(grace, self.shut_down, kwargs={"cold": True})
+                timer.daemon = True
+                timer.start()
+        self.shut_down(cold=time.monotonic() - self._first_asked >= 1)
 
     def check(self) -> None:
         """Raise whatever has stopped a worker."""

@@ -12,10 +12,24 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+_watched: set[str] = set()
+
 
 def kill_group(group: int, number: int = signal.SIGKILL) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, number)
+
+
+def kill_descendants(pid: int, *, and_itself: bool = False) -> None:
+    """Whatever their groups. A reaper among them is left to do its work."""
+    import psutil  # the reaper's own process runs without installed packages
+
+    with suppress(psutil.Error):
+        top = psutil.Process(pid)
+        for member in [top] * and_itself + top.children(recursive=True):
+            with suppress(psutil.Error):
+                if __file__ not in member.cmdline():
+                    member.kill()
 
 
 @cache
@@ -32,11 +46,31 @@ def _send(line: str) -> None:
             pipe.write(line.encode())
 
 
+def descriptor() -> int:
+    """The reaper acts once every copy of this has been closed."""
+    pipe = _reaper(os.getpid()).stdin
+    assert pipe
+    return pipe.fileno()
+
+
+def is_ours(group: int) -> bool:
+    """Whether the worker started the group, for a command, an MCP server or the reaper."""
+    return group == _reaper(os.getpid()).pid or group in map(_group_id, _watched.copy())
+
+
+def _group_id(group: str) -> int | None:
+    with suppress(OSError, ValueError):
+        return int(group if group.isdecimal() else Path(group).read_text())
+    return None
+
+
 def watch(group: int | str) -> None:
+    _watched.add(str(group))
     _send(f"+{group}\n")
 
 
 def forget(group: int | str) -> None:
+    _watched.discard(str(group))
     _send(f"-{group}\n")
 
 
@@ -45,10 +79,10 @@ def _reap() -> None:
     for line in sys.stdin:
         (groups.add if line[0] == "+" else groups.discard)(line[1:-1])
     for group in groups:
-        with suppress(OSError, ValueError):
-            kill_group(int(group if group.isdecimal() else Path(group).read_text()))
-            if not group.isdecimal():
-                Path(group).unlink()
+        if number := _group_id(group):
+            kill_group(number)
+        if not group.isdecimal():
+            Path(group).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

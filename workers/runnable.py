@@ -20,6 +20,8 @@ class Runnable:
     timeout: float | None = None  # for tasks that set none
     max_attempts: int | None = None  # likewise
     directory: str | None = None  # in which it runs, if on this machine
+    takes_context: bool = False
+    needs_process: bool = False
 
     def describe(self) -> str:
         about = {"kind": self.kind, "description": self.description, "parameters": self.parameters}

@@ -1,28 +1,35 @@
-"""One worker: it keeps a child running handlers, renews that child's lease and enforces its deadlines."""
+"""One worker: it keeps children running handlers, renews their leases, and kills one when that is needed.
+
+One shared child takes new work. Beside it there may be retired ones, which are finishing their healthy tasks while a
+stopped handler lingers, and ones that run a task alone.
+"""
 
 import logging
 import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from orchestrator import InvalidInputError, TaskloomError
+from orchestrator import ConflictError, InvalidInputError, TaskloomError
 from orchestrator.engine import Engine
-from orchestrator.session import Session, queue_names
+from orchestrator.session import Pulse, Report, Session, queue_names, session_of
 from orchestrator.settings import Settings
 from orchestrator.sweeper import Sweeper
 from workers import awake
 from workers.child_process import ChildProcess, Options
 from workers.presence import RqWorker
+from workers.whereabouts import has_moved
 
 log = logging.getLogger("taskloom.worker")
 
 TICK = 1.0
+_SECONDS_IDLE = 30.0  # for which a process that ran a task alone is kept for the next
+_SECONDS_TO_QUIT, _SECONDS_FOR_ATEXIT = 2.0, 10.0
 
 
 class Supervisor:
@@ -33,78 +40,131 @@ class Supervisor:
         self.name = f"{socket.gethostname().split('.')[0][:24]}-{secrets.token_hex(3)}"
         self.started = threading.Event()  # it is taking tasks, or has given up
         self._inbox: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
-        self._owed: list[Callable[[], None]] = []  # calls to make when Redis is back
-        self._draining = self._ended = self._away = False
+        self._unsent: list[Callable[[], None]] = []  # calls to make when Redis is back
+        self._draining = self._away = False
         self._ticked = awake.now()
-        self._child: ChildProcess
+        self._children: list[ChildProcess] = []
+        self._shared: ChildProcess | None = None  # the one that takes new work
         self._rq: RqWorker
 
     def hear(self, *message: object) -> None:
         self._inbox.put((None, *message))
 
     def run(self) -> None:
-        self._spawn()
+        bell = self._start_shared().bell
         try:
             patient = Engine(self._engine.server, self._engine.workspace)
-            bell, checkout = self._child.session.bell, self._engine.place.checkout_id or ""
+            checkout = self._engine.place.checkout_id or ""
             self._rq = patient.persist(partial(RqWorker, patient.redis, self.name, self.hear, bell, checkout))
             self._supervise()
+            if self._has_moved():
+                raise ConflictError(
+                    f"{self._settings.directory} has been moved or removed. Start the worker again in it."
+                )
         finally:
-            self._child.kill()
+            for child in self._children:
+                child.kill()
             with suppress(TaskloomError, AttributeError):
                 self._engine.persist(self._rq.close)
-                self._pay()
+                self._send_unsent()
+
+    def _has_moved(self) -> bool:
+        return has_moved(self._settings.directory, self._options.identity)
 
     def _supervise(self) -> None:
         next_tick = 0.0
-        while not self._ended:
+        while self._children:
             try:
-                sender, kind, *details = self._inbox.get(timeout=max(0, next_tick - time.monotonic()))
-                if sender in (None, self._child.session.id):
+                child, kind, *details = self._inbox.get(timeout=max(0, next_tick - time.monotonic()))
+                if child is None:
                     getattr(self, f"_on_{kind}")(*details)
+                elif child in self._children:
+                    child.deadlines.hear()
+                    getattr(self, f"_on_{kind}")(child, *details)
             except Empty:
                 pass
-            if time.monotonic() >= next_tick and not self._ended:
+            if time.monotonic() >= next_tick and self._children:
                 self._tick()
                 next_tick = time.monotonic() + TICK
-            # Only with an empty inbox, where word that the handler has stopped may be waiting.
-            if self._inbox.empty() and not self._ended and (failures := self._child.deadlines.overdue()) is not None:
-                log.warning("A handler did not stop when told to, so its process is being replaced.")
-                self._replace(failures=failures)
+            # Only with an empty inbox, where word that a handler has stopped may be waiting.
+            for child in [*self._children] if self._inbox.empty() else ():
+                self._kill_if_overdue(child)
 
-    def _spawn(self) -> None:
-        session = Session(self._engine, self.name, ())
-        self._child = ChildProcess(
-            self._settings, session, self._options, lambda message: self._inbox.put((session.id, *message))
+    def _kill_if_overdue(self, child: ChildProcess) -> None:
+        if child.kill_at and awake.now() > child.kill_at:
+            self._end(child)
+        elif (reports := child.deadlines.verdict(set(child.pulse.tokens.split() if child.pulse else ()))) is not None:
+            log.warning("A handler holds the interpreter and can't be stopped, so its process is being replaced.")
+            self._end(child, reports, problem="was held up by one of its handlers")
+
+    def _start_child(self, session: Session | None) -> ChildProcess:
+        child = ChildProcess(
+            self._settings, self.name, session, self._options, lambda *sent: self._inbox.put((sent[0], *sent[1]))
         )
+        self._children.append(child)
+        return child
 
-    def _replace(self, *, lost: bool = False, failures: dict[str, str] | None = None) -> None:
-        ending = self._child.kill()
-        if lost:
-            log.warning("The process that runs handlers %s.", ending)
-        problem = f"Its worker process {ending}." if lost else ""
-        self._owed.append(partial(self._child.session.retire, problem, failures))
-        self._ended = self._draining
-        if not self._ended:
-            self._spawn()
-            self._tick()
+    def _start_shared(self) -> Session:
+        session = Session(self._engine, self.name, ())
+        self._shared = self._start_child(session)
+        return session
 
-    def _pay(self) -> None:
-        while self._owed:
-            self._owed[0]()
-            del self._owed[0]
+    def _replace_if_shared(self, child: ChildProcess) -> None:
+        if child is self._shared:
+            self._shared = None
+            if not (self._draining or self._has_moved()):
+                self._start_shared()
+        self._share_slots()
+
+    def _share_slots(self) -> None:
+        """Tell the shared child how many of the worker's slots are in use in its other processes."""
+        if shared := self._shared:
+            others = [child for child in self._children if child is not shared and child.session]
+            in_use = sum(child.healthy_tasks if child.is_shared else 1 for child in others)
+            shared.send("elsewhere", in_use, shared.tasks_handed_over)
+
+    def _end(self, child: ChildProcess, reports: Sequence[Report] = (), problem: str | None = None) -> None:
+        """Kill a child. With a `problem`, which is "" if it died by itself, what it still holds is lost."""
+        ending = child.kill()
+        self._children.remove(child)
+        if problem == "":
+            log.warning("A process that runs handlers %s.", ending)
+        self._close_session(child, reports, "" if problem is None else f"Its worker process {problem or ending}.")
+        self._replace_if_shared(child)
+
+    def _close_session(self, child: ChildProcess, reports: Sequence[Report] = (), problem: str = "") -> None:
+        if session := child.session:
+            self._unsent += [partial(session.report, [report]) for report in reports]
+            self._unsent.append(partial(session.retire, problem, was_shared=child.is_shared))
+            with suppress(TaskloomError):  # the next tick tries again
+                self._send_unsent()
+        child.session = child.pulse = None
+
+    def _send_unsent(self) -> None:
+        while self._unsent:
+            self._unsent[0]()
+            del self._unsent[0]
 
     def _tick(self) -> None:
-        if self._child.has_ended() and self._inbox.empty():  # a process that it forked may hold the link open
-            self._inbox.put((self._child.session.id, "closed"))
-        paused, now = self._child.is_paused(), awake.now()
-        if paused:
-            self._child.deadlines.postpone(now - self._ticked)
+        if not self._draining and self._has_moved():
+            self._on_shutdown(cold=False)
+        now, awake_children = awake.now(), []
+        for child in self._children:
+            if child.has_ended() and self._inbox.empty():  # a process that it started may hold the link open
+                self._inbox.put((child, "closed"))
+            if child.is_paused():
+                child.deadlines.postpone(now - self._ticked)
+                continue
+            awake_children.append(child)
+            child.send("ping")
+            if not child.session and now - child.idle_since > _SECONDS_IDLE:
+                self._dismiss(child)
         self._ticked = now
         try:
-            self._pay()
-            if self._child.descriptions is not None and not paused:
-                self._renew(self._child, self._child.descriptions)
+            self._send_unsent()
+            if pulses := [*filter(None, map(self._renew, awake_children))]:
+                busiest = max(pulses, key=lambda pulse: pulse.running)
+                self._engine.persist(partial(self._rq.beat, busiest))
         except TaskloomError as error:
             if not self._away:
                 log.warning("Can't renew the lease, and will keep trying. %s", error)
@@ -114,86 +174,131 @@ class Supervisor:
                 log.info("Redis is back.")
             self._away = False
 
-    def _renew(self, child: ChildProcess, descriptions: dict[str, str]) -> None:
-        earlier, child.pulse = child.pulse, (pulse := child.session.renew())
+    def _renew(self, child: ChildProcess) -> Pulse | None:
+        if not (session := child.session) or (child.is_shared and child.descriptions is None):
+            return None
+        earlier, child.pulse = child.pulse, (pulse := session.renew(show_jobs=child is self._shared))
         # A bell can be lost, and a child that one handler holds up can't ask for itself.
         for token in pulse.revoked_since(earlier) if earlier else ():
             child.revoke(token)
-        if child.enlisted and not pulse.alive:
-            child.revoke(child.session.id)  # no handler has this token, so the child checks them all
+        if not pulse.alive and (child.enlisted or not child.is_shared):
+            child.revoke(session.id)  # no handler has this token, so the child checks them all
+        if child is self._shared and child.descriptions is not None:
+            self._enlist(child, session, child.descriptions, pulse)
+        child.send("tick", pulse.running)
+        if pulse.waiting:
+            child.send("work")
+        return pulse
+
+    def _enlist(self, child: ChildProcess, session: Session, descriptions: dict[str, str], pulse: Pulse) -> None:
         if not (pulse.alive and child.enlisted):
-            child.session.enlist(descriptions, self._settings.limits)
+            session.enlist(descriptions, self._settings.limits)
         if not child.enlisted:
-            self._engine.persist(partial(self._rq.offer, queue_names(self._engine.workspace, child.session.handlers)))
+            self._engine.persist(partial(self._rq.offer, queue_names(self._engine.workspace, session.handlers)))
             self._engine.announce("workers")
             child.enlisted = True
+            self._share_slots()
             child.send("enlisted")
             log.info(
                 "Worker %s runs %s in %d slots.", self.name, ", ".join(descriptions) or "nothing", self._options.slots
             )
             self.started.set()
-        self._engine.persist(partial(self._rq.beat, pulse))
-        child.send("tick", pulse.running)
-        if pulse.waiting:
-            child.send("work")
 
-    # From the child
+    def _dismiss(self, child: ChildProcess) -> None:
+        """It ends in good order if it has nothing running, and is killed otherwise."""
+        if not child.kill_at:
+            child.kill_at = awake.now() + _SECONDS_TO_QUIT
+            child.send("quit")
 
-    def _on_ready(self, descriptions: dict[str, str]) -> None:
-        self._child.descriptions, self._child.session.handlers = descriptions, list(descriptions)
-        self._child.enlisted = False
+    # From a child
+
+    def _on_ready(self, child: ChildProcess, descriptions: dict[str, str]) -> None:
+        assert child.session
+        child.descriptions, child.session.handlers, child.enlisted = descriptions, list(descriptions), False
         self._tick()
 
-    def _on_refused(self, problem: str) -> None:
+    def _on_refused(self, _child: ChildProcess, problem: str) -> None:
         if not self.started.is_set():
             raise InvalidInputError(problem)
         log.error("%s Trying again.", problem)
 
-    def _on_closed(self) -> None:
-        if self._child.descriptions is None and not self.started.is_set():
-            raise InvalidInputError(f"The process that loads handlers {self._child.kill()} before it was ready.")
-        if self._child.descriptions is None:
+    def _on_closed(self, child: ChildProcess) -> None:
+        if child.is_shared and child.descriptions is None:
+            if not self.started.is_set():
+                raise InvalidInputError(f"The process that loads handlers {child.kill()} before it was ready.")
             time.sleep(TICK)  # it may die again at once
-        self._replace(lost=not self._child.drained)
+        self._end(child, problem=None if child.drained else "")
 
-    def _on_drained(self) -> None:
-        self._child.drained = True
+    def _on_drained(self, child: ChildProcess) -> None:
+        child.drained, child.kill_at = True, awake.now() + _SECONDS_FOR_ATEXIT
 
-    def _on_watch(self, token: str, seconds: float, error: str | None) -> None:
-        self._child.deadlines.watch(token, seconds, error)
+    def _on_alive(self, _child: ChildProcess) -> None:
+        """Any message shows that."""
 
-    def _on_defer(self) -> None:
-        self._child.deadlines.defer()
+    def _on_watch(self, child: ChildProcess, token: str, seconds: float, report: Report) -> None:
+        child.deadlines.watch(token, seconds, report)
 
-    def _on_clear(self, token: str) -> None:
-        self._child.deadlines.clear(token)
+    def _on_clear(self, child: ChildProcess, token: str) -> None:
+        child.deadlines.clear(token)
 
-    def _on_counts(self, completed: int, failed: int, seconds: float) -> None:
+    def _on_counts(self, _child: ChildProcess, completed: int, failed: int, seconds: float) -> None:
         self._rq.tally(completed, failed, seconds)
 
-    # From Redis
+    def _on_retiring(self, child: ChildProcess, healthy_tasks: int) -> None:
+        if child is self._shared:
+            log.warning("A handler did not stop when told to. Its process will end when its other tasks have.")
+        child.healthy_tasks = healthy_tasks
+        self._replace_if_shared(child)
+
+    def _on_spent(self, child: ChildProcess, reports: list[Report]) -> None:
+        self._end(child, reports)
+
+    def _on_alone(self, sender: ChildProcess, session_id: str, handler: str) -> None:
+        idle = (one for one in self._children if not (one.session or one.kill_at or one.has_ended()))
+        child = next(idle, None) or self._start_child(None)
+        child.session = Session(self._engine, self.name, (), session_id)
+        child.send("run", session_id, handler)
+        sender.tasks_handed_over += 1
+        self._share_slots()
+
+    def _on_finished(self, child: ChildProcess) -> None:
+        self._close_session(child)
+        child.idle_since = awake.now()
+        self._share_slots()
+        if self._draining:
+            self._dismiss(child)
+
+    # From Redis, and from the process's own signals
 
     def _on_bell(self, kind: str, subject: str) -> None:
+        shared = self._shared
         if kind == "timer":
             self._sweeper.wake()
-        elif kind == "listening" or (kind == "work" and subject in self._child.session.handlers):
-            self._child.send("work")
-        elif kind == "revoked" and subject.startswith(self._child.session.id):
-            self._child.revoke(subject)
+        elif kind == "revoked":
+            for child in self._children:
+                if child.session and child.session.id == session_of(subject):
+                    child.revoke(subject)
+        elif shared and shared.session and (kind == "listening" or subject in shared.session.handlers):
+            shared.send("work")
 
     def _on_command(self, command: str, job: str | None) -> None:
         if command == "shutdown":
             self._on_shutdown(cold=self._draining)
-        elif command == "kill-horse":
-            self._replace(lost=True)
-        elif command in ("stop-job", "stop-execution") and job:
-            self._child.send("stop", self._child.session.token_start(job))
+        for child in [*self._children]:
+            if command == "kill-horse":
+                self._end(child, problem="")
+            elif command in ("stop-job", "stop-execution") and job and child.session:
+                child.send("stop", child.session.token_start(job))
 
     def _on_shutdown(self, cold: bool) -> None:
         """Warm lets running handlers finish. Cold gives their tasks back, at no cost to them."""
         self._draining = True
-        if cold or not self._child.enlisted:
-            self._replace()
-        else:
-            self._child.send("drain")
+        for child in [*self._children]:
+            if child.is_shared and child.descriptions is None:
+                self._end(child)
+            elif cold or not child.session:
+                self._dismiss(child)
+            elif child.is_shared:
+                child.send("drain")
+        if self._children and not cold:
             log.info("Worker %s will finish its running tasks and stop.", self.name)

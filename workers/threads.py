@@ -5,9 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from queue import Empty, SimpleQueue
 
-from orchestrator.session import Report
 from workers.attempt import Attempt
 
 _LINGER, _LINGER_EACH = 0.0003, 0.00003  # seconds
@@ -16,10 +16,10 @@ _LINGER, _LINGER_EACH = 0.0003, 0.00003  # seconds
 class Threads:
     """Unlike an executor's, these cost one wake-up of the loop for a whole batch, and never delay exit."""
 
-    def __init__(self, finish: Callable[[Attempt, Report], None]) -> None:
-        self._finish, self._loop = finish, asyncio.get_running_loop()
+    def __init__(self, loop: asyncio.AbstractEventLoop, variables: Context, finish: Callable[[Attempt], None]) -> None:
+        self._loop, self._variables, self._finish = loop, variables, finish
         self._waiting: SimpleQueue[Attempt | None] = SimpleQueue()
-        self._finished: deque[tuple[Attempt, Report]] = deque()
+        self._finished: deque[Attempt] = deque()
         self._threads = self._busy = 0
         self._signalled = self._lingering = False
         self._all_finished: SimpleQueue[None] = SimpleQueue()
@@ -39,16 +39,21 @@ class Threads:
         self._busy += 1
         if self._busy > self._threads:
             self._threads += 1
-            threading.Thread(target=self._work, name=f"slot-{self._threads}", daemon=True).start()
+            threading.Thread(target=self.serve, name=f"slot-{self._threads}", daemon=True).start()
         self._waiting.put(attempt)
 
     def close(self) -> None:
         for _ in range(self._threads):
             self._waiting.put(None)
 
-    def _work(self) -> None:
+    def count_on_caller(self) -> None:
+        """The caller will `serve`, and is one of the threads."""
+        self._threads += 1
+
+    def serve(self) -> None:
         while attempt := self._waiting.get():
-            self._finished.append((attempt, attempt.run()))
+            self._variables.copy().run(attempt.run)
+            self._finished.append(attempt)
             if self._lingering:
                 if len(self._finished) == self._busy:
                     self._all_finished.put(None)
@@ -60,4 +65,4 @@ class Threads:
         self._signalled = False
         while self._finished:
             self._busy -= 1
-            self._finish(*self._finished.popleft())
+            self._finish(self._finished.popleft())

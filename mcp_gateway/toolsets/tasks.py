@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from mcp_gateway import replies
+from mcp_gateway.arguments import keep_stored_for_fillers
 from mcp_gateway.cancellation import Handover
 from mcp_gateway.toolset import Call, Reply, Toolset
 from mcp_gateway.waits import Target
@@ -178,7 +179,12 @@ def get_todo(call: Call, args: GetArguments) -> Reply:
 @tasks.tool("updateTodo", "destroys", updating=lambda _: True)
 def update_todo(call: Call, args: UpdateArguments) -> Reply:
     """Edit a task. Omitted fields stay; a list or executionConfig replaces the old one. clear empties fields."""
-    return _with_warning(call, call.tasks.update(args.id, args).task)
+    warnings = []
+    if call.over_mcp and args.execution_config:
+        stored = call.tasks.get(args.id, container_result=False).execution_config
+        warnings = keep_stored_for_fillers(args.execution_config, stored, call.given)
+    reply = _with_warning(call, call.tasks.update(args.id, args).task)
+    return reply | {"warnings": [*warnings, *reply.get("warnings", ())]} if warnings else reply
 
 
 @tasks.tool("deleteTodo", "destroys", idempotent=True)

@@ -123,18 +123,22 @@ function attempts.fail(task, problem, traceback, retry, allowed)
   end
   if retry == true then
     local jitter = 0.5 + (task.id * 7919 + call.now) % 1000 / 2000
-    retry = math.min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ^ (more.failures - 1)) * jitter
+    retry = math.min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ^ (more.failures - (more.delays or 0) - 1)) * jitter
+  else
+    more.delays = (more.delays or 0) + 1 -- a delay that the handler asked for does not lengthen the backoff
   end
   states.schedule(task, call.now + math.floor(retry))
 end
 
 -- The token and the claim's terms stay, so that a late result counts if it comes before the next taker.
-function attempts.lose(task, problem)
+-- If its process `was_shared`, another task may be to blame, so this one runs alone from now on and no loss counts.
+function attempts.lose(task, problem, was_shared)
   local more, token = task.more, task.token
   more.lapsed = { holder = task.holder, lease = more.lease, user = more.user, client = more.client, directory = task.directory }
   attempts.close(task, 'lost', problem)
-  more.losses, task.token = (more.losses or 0) + 1, token
-  states.transition(task, (more.once or more.losses >= MAX_LOSSES) and 'failed' or 'ready')
+  task.token = token
+  if was_shared then more.alone, more.numbered = true, not more.once or nil else more.losses = (more.losses or 0) + 1 end
+  states.transition(task, (more.once or (more.losses or 0) >= MAX_LOSSES) and 'failed' or 'ready')
 end
 
 function attempts.is_on_last_life(task)
@@ -152,8 +156,23 @@ function attempts.release(task, outcome)
   states.transition(task, 'ready')
 end
 
--- Takes a task's claim away, whoever holds it.
+-- Where the revoked tokens of a session are kept until it reports on them or ends. `token` may be just the session.
+function attempts.stopping_key(token)
+  return call.prefix .. 'stopping:' .. string.match(token, '^[^.]+')
+end
+
+function attempts.is_stopping(task)
+  local token = task.more.stopping
+  if token and redis.call('SISMEMBER', attempts.stopping_key(token), token) == 0 then task.more.stopping = nil end
+  return task.more.stopping
+end
+
+-- Takes a task's claim away, whoever holds it. No worker starts it again until the one that ran it has stopped.
 function attempts.revoke(task, outcome)
+  if task.ticket == 'started' or task.ticket == 'stock' then
+    task.more.stopping = task.token
+    call.batch('SADD', attempts.stopping_key(task.token), task.token)
+  end
   if task.state == 'running' and not task.more.counts then attempts.close(task, outcome) end
   task.token = ''
   records.touch(task)
@@ -169,7 +188,7 @@ end
 function attempts.clear(task, from_start)
   local more = task.more
   attempts.archive(task)
-  more.failures, more.losses, more.verdict, task.token = nil, nil, nil, ''
+  more.failures, more.delays, more.losses, more.verdict, task.token = nil, nil, nil, nil, ''
   for _, name in ipairs({ 'result', 'verdict_notes', 'progress' }) do
     tables.set(name, task.id, false)
   end
@@ -183,12 +202,16 @@ function attempts.clear(task, from_start)
   records.announce(task)
 end
 
+function attempts.refuse_stale(task)
+  call.refuse('stale_claim', 'The claim on ' .. records.label(task) .. ' is no longer held: the task is ' .. task.state
+    .. (task.state == 'running' and task.holder ~= '' and ' for ' .. task.holder or '')
+    .. '. Stop working on it, and claim another.')
+end
+
 -- Refuses a token that is not the task's, and the lack of one while the task is claimed.
 function attempts.require_token(task, token)
   if token and token ~= task.token then
-    call.refuse('stale_claim', 'The claim on ' .. records.label(task) .. ' is no longer held: the task is ' .. task.state
-      .. (task.state == 'running' and task.holder ~= '' and ' for ' .. task.holder or '')
-      .. '. Stop working on it, and claim another.')
+    attempts.refuse_stale(task)
   elseif not token and task.token ~= '' and task.state == 'running' then
     call.refuse('conflict', records.label(task) .. ' is claimed by ' .. task.holder
       .. '. Pass its claimToken, or cancel or reset the task to revoke the claim.')

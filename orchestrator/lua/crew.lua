@@ -5,6 +5,7 @@ local crew = {}
 local LEASE = 10000
 local SHOWN_EXECUTIONS = 16
 local ENDED_A_STEP = 100
+local STOPPED_BY_RQ = "Stopped by RQ's stop-job command."
 
 function crew.held(session)
   return redis.call('SMEMBERS', call.prefix .. 'held:' .. session)
@@ -59,6 +60,12 @@ local function merge_limits(session, declared)
   tables.set('meta', 'limits', next(merged) ~= nil and cjson.encode(merged))
 end
 
+-- Starts a session that holds just this task, as if it had claimed it on its first turn.
+function crew.begin_alone(session, task)
+  tables.set('sessions', session, '1 ' .. task.id)
+  call.write('ZADD', call.prefix .. 'leases', call.digits(call.now + LEASE), session)
+end
+
 -- In: session, handlers (name to description), limits, directories, checkout. Starts the session's lease.
 steps.operations.enlist = {
   phases = { function(args)
@@ -99,7 +106,8 @@ steps.operations.renew = {
     local last = not call.suspended and tables.get('sessions', args.session)
     outcome.tokens, outcome.turn = table.concat(tokens, ' '), last and tonumber(string.match(last, '^%d+')) or -1
     if args.worker then rq.show_executions(args.worker, jobs, LEASE) end
-    outcome.running, outcome.waiting, outcome.suspended = #held, 0, rq.is_suspended()
+    outcome.running = #held + redis.call('SCARD', attempts.stopping_key(args.session))
+    outcome.waiting, outcome.suspended = 0, rq.is_suspended()
     tables.preload('load', args.handlers)
     for _, route in ipairs((crew.routes(args))) do
       outcome.waiting = outcome.waiting + tickets.waiting(route)
@@ -107,35 +115,40 @@ steps.operations.renew = {
   end },
 }
 
+-- A stock worker answers RQ's stop-job command by killing the process, which can then report nothing.
+function crew.was_stopped_by_rq(task)
+  return task.ticket == 'stock' and rq.status(rq.job_id(task.id, task.serial)) == 'stopped'
+end
+
 -- `problem` is why the attempts were lost, or '' if they were only interrupted.
 function steps.actions.end_attempts(ids, problem)
-  local failures = steps.operation.args.failures or {}
   for _, id in ipairs(ids) do
     local task = records.find(id)
-    if failures[task.token] then
-      attempts.fail(task, failures[task.token], nil, true)
+    if crew.was_stopped_by_rq(task) then
+      attempts.fail(task, STOPPED_BY_RQ, nil, false)
     elseif problem == '' then
       attempts.release(task, 'interrupted')
     else
-      attempts.lose(task, problem)
+      attempts.lose(task, problem, steps.operation.args.was_shared)
     end
   end
 end
 
-local function end_session(session, problem)
+function crew.end_session(session, problem)
   local held = crew.held(session)
   for first = 1, #held, ENDED_A_STEP do
     steps.push('end_attempts', { unpack(held, first, math.min(#held, first + ENDED_A_STEP - 1)) }, problem)
   end
   tables.set('sessions', session, false)
   call.batch('ZREM', call.prefix .. 'leases', session)
+  call.write('DEL', attempts.stopping_key(session))
   merge_limits(session, nil)
   events.announce('workers')
 end
 
--- In: session, problem, failures (token to error, for the attempts that were at fault).
+-- In: session, problem, was_shared.
 steps.operations.retire = {
-  phases = { function(args) end_session(args.session, args.problem) end },
+  phases = { function(args) crew.end_session(args.session, args.problem) end },
 }
 
 -- Ends sessions whose lease has lapsed, unless an outage has just ended. Returns whether there may be more.
@@ -143,7 +156,7 @@ function crew.reap(resumed)
   if resumed + LEASE > call.now then return false end
   local lapsed = redis.call('ZRANGEBYSCORE', call.prefix .. 'leases', '-inf', call.clock, 'LIMIT', 0, 10)
   for _, session in ipairs(lapsed) do
-    end_session(session, 'Its worker stopped renewing its lease.')
+    crew.end_session(session, 'Its worker stopped renewing its lease.')
   end
   return #lapsed == 10
 end

@@ -110,6 +110,7 @@ steps.operations.delete = {
     end,
     inheritance.trace,
     inheritance.check_size,
+    function(args) positions.check(records.find(args.id)) end,
     inheritance.hand_over,
     deletes.cut,
     function(args)

@@ -1,6 +1,7 @@
 -- Chooses which tasks a worker gets: by priority, fairly between handlers, within the fleet's limits.
 local dispatch = { POSTPONED = 1000 }
 
+local WHILE_STOPPING = 300
 local MINUTE = 60000
 local NONE = {}
 local MOST_BYTES = 2000000 -- of params in one reply
@@ -20,8 +21,13 @@ function dispatch.allowance(handler)
 end
 
 function dispatch.start(task, args)
+  local session = args.session
+  if args.alone and (task.more.alone or args.alone[task.handler]) then
+    session = session .. '-' .. task.id .. '-' .. args.turn_text
+    crew.begin_alone(session, task)
+  end
   -- With the turn, since a failover can make the same ticket be claimed twice.
-  attempts.start(task, args.worker, args.session .. '.' .. task.id .. '.' .. call.digits(task.serial) .. '.' .. args.turn_text,
+  attempts.start(task, args.worker, session .. '.' .. task.id .. '.' .. call.digits(task.serial) .. '.' .. args.turn_text,
     args.directories and args.directories[task.handler] or args.directory)
   local limit = call.limits[task.handler]
   if limit and limit.per_minute then
@@ -32,10 +38,10 @@ function dispatch.start(task, args)
   end
 end
 
--- A crash loses every task in the process. Keeping those on their last life apart means that only the
--- one that causes the crashes runs out of lives.
+-- A task that takes its whole worker down loses every task in it. Keeping those on their last life apart means that
+-- only the one that is to blame runs out of lives.
 local function endangers(task, session, claimed)
-  if not attempts.is_on_last_life(task) then return false end
+  if not attempts.is_on_last_life(task) or task.more.alone then return false end
   for _, ids in ipairs({ claimed, crew.held(session) }) do
     for _, id in ipairs(ids) do
       local other = records.find(id)
@@ -113,6 +119,9 @@ function dispatch.claim(args, outcome)
           elseif owner and owner ~= args.checkout and not checkouts.allows(owner, handler, args.checkout) then
             tickets.set(task, 'queued', owner)
             records.touch(task)
+            outcome.again = 0
+          elseif task.more.stopping and attempts.is_stopping(task) then
+            states.schedule(task, call.now + WHILE_STOPPING)
             outcome.again = 0
           elseif endangers(task, args.session, claimed) then
             states.schedule(task, call.now + dispatch.POSTPONED)

@@ -54,6 +54,7 @@ local function check_graph(task, args)
     if task.more.counts or task.more.group then
       call.refuse('conflict', records.label(task) .. " has subtasks, so it can't move to another group.")
     end
+    positions.check(task)
     cycles.suppose_moved(task, parent and parent.id or '')
   end
   if parent then

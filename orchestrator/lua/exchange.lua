@@ -5,9 +5,10 @@
 --   done    {id, token, 'completed', result} | {id, token, 'failed', error, traceback, retry, attempts allowed}
 --           | {id, token, 'interrupted'}
 --   turn    counts the session's calls. A repeat claims nothing and gets the same tasks again.
---   verify  also return the tokens that the session still holds
+--   verify  also return the tokens that the session still holds, and the revoked ones that it has not reported on
+--   alone   the handlers that need a process of their own. A task of one, or one that was in a crash, gets a session of its own.
 --   job     claim only this ticket, which a stock RQ worker has taken off its queue
--- Out: tasks as [id, token, handler, attempt, epoch, params, timeout, sources, once], again, held.
+-- Out: tasks as [id, token, handler, attempt, epoch, params, timeout, sources, once], again, held, revoked.
 
 local function finish(args)
   if #args.done > 1 then
@@ -27,7 +28,11 @@ local function finish(args)
       else
         attempts.release(task, outcome)
       end
+    elseif task and task.more.stopping == report[2] then
+      task.more.stopping = nil
+      records.touch(task)
     end
+    if not (task and task.reported) then call.batch('SREM', attempts.stopping_key(report[2]), report[2]) end
   end
   args.done = nil
 end
@@ -42,9 +47,9 @@ local function claim_job(args, outcome)
   for _, handler in ipairs(args.handlers) do
     offered = offered or handler == task.handler
   end
-  offered = offered and checkouts.allows(checkouts.of(task), task.handler, args.checkout)
+  offered = offered and checkouts.allows(checkouts.of(task), task.handler, args.checkout) and not attempts.is_stopping(task)
   -- A stock worker can't skip a queue, so what it may not run steps aside for a while.
-  if not offered or allowed <= 0 then return states.schedule(task, call.now + (offered and wait or dispatch.POSTPONED)) end
+  if not offered or allowed <= 0 then return states.schedule(task, call.now + math.min(offered and wait or dispatch.POSTPONED, 60000)) end
   task.stock = true
   dispatch.start(task, args)
   outcome.claimed[1] = task.id
@@ -57,7 +62,7 @@ local function claim(args, outcome)
   local turn, ids = string.match(last, '^(%d+)(.*)')
   args.turn_text = call.digits(args.turn)
   if args.turn <= tonumber(turn) then
-    if args.turn == tonumber(turn) then outcome.claimed = lists.split(ids) end
+    if args.turn == tonumber(turn) and args.turn > 0 then outcome.claimed = lists.split(ids) end
     return
   end
   if args.job then claim_job(args, outcome) elseif args.free > 0 then dispatch.claim(args, outcome) end
@@ -65,18 +70,23 @@ local function claim(args, outcome)
 end
 
 local function reply(outcome, args)
-  local rows, prefix = {}, args.session .. '.'
+  local rows, prefix, prefix_alone = {}, args.session .. '.', args.session .. '-'
   for _, id in ipairs(outcome.claimed) do
     local task = records.find(id)
-    if task and task.state == 'running' and string.sub(task.token, 1, #prefix) == prefix then
+    local start = task and task.state == 'running' and string.sub(task.token, 1, #prefix)
+    if start == prefix or start == prefix_alone then
       local more = task.more
       rows[#rows + 1] = '["t' .. id .. '","' .. task.token .. '","' .. task.handler .. '",' .. call.digits(task.attempts) .. ',"'
         .. call.digits(task.created) .. '-' .. call.digits(more.resets or 0) .. '",' .. (tables.get('params', id) or '{}') .. ','
         .. (more.timeout or 'null') .. ',' .. (more.sources and tables.get('sources', id) or 'null') .. (more.once and ',true]' or ',false]')
     end
   end
-  local held = args.verify and views.map(crew.held(args.session), function(id) return records.find(id).token end)
-  return '[[' .. table.concat(rows, ',') .. '],' .. (outcome.again or 'null') .. ',' .. (held and cjson.encode(held) or 'null') .. ']'
+  local verified = ''
+  if args.verify then
+    local held = views.map(crew.held(args.session), function(id) return records.find(id).token end)
+    verified = ',' .. cjson.encode(held) .. ',' .. cjson.encode(redis.call('SMEMBERS', attempts.stopping_key(args.session)))
+  end
+  return '[[' .. table.concat(rows, ',') .. '],' .. (outcome.again or 'null') .. verified .. ']'
 end
 
 steps.operations.exchange = { phases = { finish, claim }, quiet = true, reply = reply }
@@ -89,5 +99,14 @@ steps.operations.progress = {
       tables.set('progress', task.id, args.text)
       records.announce(task)
     end
+  end },
+}
+
+-- In: id, token, worker, text. Adds a note for the attempt that holds the token, and changes nothing else.
+steps.operations.note = {
+  phases = { function(args)
+    local task = records.get(args.id)
+    attempts.require_token(task, args.token)
+    texts.note(task, args.worker, args.text)
   end },
 }

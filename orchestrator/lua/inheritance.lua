@@ -10,6 +10,13 @@ local function upstream_of(source)
   return 'upstream' .. source .. '/'
 end
 
+local function is_within(task, container_id)
+  while task and task.id ~= container_id do
+    task = records.parent(task)
+  end
+  return task
+end
+
 local function spend(amount)
   local operation = steps.operation
   operation.inherited = (operation.inherited or 0) + amount
@@ -63,25 +70,30 @@ local function legacies(heir, source)
   return found
 end
 
+local function count(list, id)
+  local text = lists.text(list, id)
+  call.spent = call.spent + #text / 500
+  spend(select(2, string.gsub(text, ' ', '')))
+end
+
 function visitors.count_legacies(heir, source)
   if steps.marked('doomed', heir.id) then return end
   for _, legacy in ipairs(legacies(heir, source)) do
-    local text = lists.text(legacy[1], legacy[2])
-    call.spent = call.spent + #text / 500
-    spend(select(2, string.gsub(text, ' ', '')))
+    count(legacy[1], legacy[2])
   end
 end
 
-function actions.inherit(heir_id, source, list, id, number)
+-- An heir that waited `through` a container still waits for what is in that, and takes only what is unfinished outside it.
+function actions.inherit(heir_id, source, list, id, number, through)
   local text, more = lists.page(list, id, number)
-  if more then steps.push('inherit', heir_id, source, list, id, number + 1) end
+  if more then steps.push('inherit', heir_id, source, list, id, number + 1, through) end
   local heir, ids = records.find(heir_id), lists.split(text)
   local known, was_waiting = lists.among('dependencies', heir_id, ids), records.find(source).state ~= 'completed'
   for _, other in ipairs(ids) do
     local dependency = records.find(other)
     local is_done = dependency.state == 'completed'
     -- An heir that its source had released may have started, so nothing unfinished is put in its way.
-    if not known[other] and (is_done or was_waiting) then
+    if not known[other] and (is_done or was_waiting) and not (through and (is_done or is_within(dependency, through))) then
       plans.link(heir, dependency)
       visitors.shift(heir, is_done and 0 or 1)
       call.spent = call.spent + 0.3
@@ -100,18 +112,42 @@ function visitors.each_heir(source, visitor)
   steps.each('dependents', source.id, visitor, source.id)
 end
 
+-- Those that depend on a container also waited for each unfinished task in it. Visits them, and says if there are any.
+local function each_indirect_heir(visitor)
+  local task, found = records.find(steps.operation.args.id), false
+  local container = task.state ~= 'completed' and task.state ~= 'cancelled' and records.parent(task)
+  while container do
+    found = found or tables.get('dependents', container.id)
+    if visitor then steps.each('dependents', container.id, visitor, container.id) end
+    container = records.parent(container)
+  end
+  return found
+end
+
+function visitors.count_upstream()
+  count('scratch', upstream_of(steps.operation.args.id))
+end
+
+function visitors.hand_upstream(heir, through)
+  local source = steps.operation.args.id
+  steps.push('inherit', heir.id, source, 'scratch', upstream_of(source), 1, through)
+end
+
 -- The phases of a deletion, in this order. Only the last writes.
 
-function inheritance.trace()
+function inheritance.trace(args)
   steps.each('scratch', 'doomed', 'find_heirs')
+  if each_indirect_heir() then reach(args.id, 'f' .. args.id) end
 end
 
-function inheritance.check_size()
+function inheritance.check_size(args)
   steps.each('scratch', 'sources', 'each_heir', 'count_legacies')
+  if tables.get('scratch', upstream_of(args.id)) then each_indirect_heir('count_upstream') end
 end
 
-function inheritance.hand_over()
+function inheritance.hand_over(args)
   steps.each('scratch', 'sources', 'each_heir', 'hand_legacies')
+  if tables.get('scratch', upstream_of(args.id)) then each_indirect_heir('hand_upstream') end
 end
 
 return inheritance

@@ -86,7 +86,7 @@ end
 local function advance_or_refuse(args)
   local ok, reply = pcall(advance, args)
   if ok then return reply end
-  call.refuse('stuck', 'Redis refused the call: an unfinished operation in workspace "' .. call.workspace
+  call.refuse('stuck', 'An unfinished operation in workspace "' .. call.workspace
     .. '" can\'t go on (' .. tostring(type(reply) == 'table' and (reply.err or reply.message) or reply)
     .. '). Run taskloom doctor --repair.')
 end

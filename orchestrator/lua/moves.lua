@@ -60,6 +60,7 @@ local to = {}
 function to.running(task, args)
   if task.more.counts then refuse_container(task, 'Start one of those.') end
   if task.state == 'running' and args.token then return end
+  if args.token then attempts.refuse_stale(task) end -- a worker's lapsed token starts nothing
   if task.state == 'running' then
     call.refuse('conflict', records.label(task) .. ' is already running for ' .. task.holder .. '. Take another task.')
   end

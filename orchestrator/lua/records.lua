@@ -11,7 +11,7 @@
 --                  last_order, outside, not_before, timeout, max_attempts, once, failures, losses,
 --                  numbered, resets, lease, graced, user, lapsed, verify, verdict, cancelled,
 --                  closed, reopened, expanded, sources, erred, history, notes, note_bytes, missed, due_at,
---                  client, checkout, aside
+--                  client, checkout, aside, delays, alone, stopping
 --   directory      the id of the directory in which that attempt runs, or '', which is not stored
 local records = {}
 

@@ -20,7 +20,7 @@ local function check_ticket(task, empty)
   if empty[queue] == nil then empty[queue] = redis.call('LLEN', rq.queue_key(queue)) == 0 end
   if status == 'queued' and not empty[queue] then return false end
   local missed = task.more.missed
-  if not missed or missed.serial ~= task.serial then
+  if not missed or missed.serial ~= task.serial or missed.since > call.now then
     task.more.missed = { serial = task.serial, since = call.now }
   elseif call.now - missed.since > TICKET_PATIENCE then
     task.more.missed = nil
@@ -39,6 +39,7 @@ local function check_tickets(_, outcome)
     local task = records.find(id)
     local stored = not task.touched and (task.ticket == 'queued' or task.ticket == 'started')
     if stored and check_ticket(task, empty) then outcome.again = 0 end
+    if crew.was_stopped_by_rq(task) then crew.end_session(string.match(task.token, '^[^.]+'), '') end
   end
   if (members[CHECKED_A_SWEEP] or false) ~= after then tables.set('meta', 'ticket_cursor', members[CHECKED_A_SWEEP] or false) end
 end

@@ -50,7 +50,7 @@ def memory_number(memory_id: object) -> str:
     return found[1]
 
 
-def _memory(raw: dict[str, Any]) -> Memory:
+def memory_from(raw: dict[str, Any]) -> Memory:
     return Memory.model_validate(raw | {"id": f"m{raw['id']}", "metadata": raw | {"tags": list(raw["tags"])}})
 
 
@@ -82,7 +82,7 @@ class Memories:
     def _write(self, memory: dict[str, Any]) -> Memory:
         if not (written := self._engine.write("remember", {"memories": [memory], "show": True}).get("memory")):
             raise NotFoundError("The change was made, and the memory has since been deleted.")
-        return _memory(written)
+        return memory_from(written)
 
     def delete(self, memory_id: str) -> None:
         self._engine.write("forget", {"id": memory_number(memory_id)})
@@ -93,7 +93,7 @@ class Memories:
         return found[0]
 
     def existing(self, memory_ids: Iterable[object]) -> list[Memory]:
-        return [_memory(raw) for _, raw in fetch(self._engine, map(memory_number, memory_ids)) if raw]
+        return [memory_from(raw) for _, raw in fetch(self._engine, map(memory_number, memory_ids)) if raw]
 
     def links(self, memory_ids: Sequence[str]) -> str:
         """What a task stores to link to these memories, which must exist."""

@@ -38,7 +38,7 @@ def submit(tasks: Orchestrator, plan: Path, again: bool, as_json: bool) -> None:
     """Store a JSON or YAML plan (- for standard input), and print its group's id."""
     group = tasks.submit(Plan.read(plan), again=again)
     if not group.created:
-        terminal.warn(terminal.not_run_again(tasks.status(group.group_id, limit=1)))
+        terminal.warn(terminal.not_run_again(tasks.status(group.group_id, limit=1, container_result=False)))
     for warning in group.warnings or ():
         terminal.warn(warning)
     return terminal.print_json(group.dump()) if as_json else terminal.say(group.group_id)

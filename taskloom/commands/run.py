@@ -20,7 +20,7 @@ _ENDED = ("completed", "failed", "cancelled")
 
 def _refuse_if_ended(tasks: Orchestrator, plan: Plan, as_json: bool) -> None:
     try:
-        earlier = tasks.status(plan.group_id) if plan.group_id else None
+        earlier = tasks.status(plan.group_id, container_result=as_json) if plan.group_id else None
     except NotFoundError:
         return
     if earlier and earlier.group_id == plan.group_id and earlier.outcome in _ENDED:
@@ -68,7 +68,7 @@ def run(settings: Settings, plan: Path, again: bool, workers: int, concurrency: 
                     pool.join()
         if pool:
             pool.close()
-        status = tasks.status(group.group_id)
+        status = tasks.status(group.group_id, container_result=as_json)
     if as_json:
         terminal.print_json(status.dump())
     else:

@@ -5,9 +5,8 @@ import math
 import signal
 import socket
 import sys
-import time
 from collections.abc import Coroutine, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,6 +20,8 @@ from taskloom.commands import options
 
 if TYPE_CHECKING:
     from workers.pool import Pool
+
+log = logging.getLogger("taskloom")
 
 toolsets_flag = click.option(
     "--toolsets", default="tasks", show_default=True, metavar="NAMES", help="Names with commas between, or all."
@@ -52,32 +53,42 @@ def run_loop(main: Coroutine[Any, Any, None]) -> None:
     loop.run(main)
 
 
-def _pool(settings: Settings, processes: int, slots: int, **how: float | None) -> "Pool":
+def _require_unix() -> None:
     if sys.platform == "win32":
         raise InvalidInputError("Workers need Linux or macOS. Run them in WSL or a container, on the same Redis.")
+
+
+def _pool(settings: Settings, processes: int, slots: int, **how: float | None) -> "Pool":
+    _require_unix()
     from workers.pool import Pool
 
     return Pool(settings, processes, slots, **how)
 
 
+def _wants_workers(settings: Settings, processes: int) -> bool:
+    if processes and not settings.has_handlers:
+        log.warning("No handlers are set up, so no workers were started.")
+    return bool(processes and settings.has_handlers)
+
+
 @contextmanager
 def local_workers(settings: Settings, processes: int, slots: int, **how: float | None) -> "Iterator[Pool | None]":
-    if not (processes and settings.has_handlers):
-        if processes:
-            logging.getLogger("taskloom").warning("No handlers are set up, so no workers were started.")
-        yield None
-        return
-    with _pool(settings, processes, slots, **how) as pool:
+    with _pool(settings, processes, slots, **how) if _wants_workers(settings, processes) else nullcontext() as pool:
         yield pool
 
 
 @click.command()
 @options.worker_flags
 @click.option("--processes", type=click.IntRange(1, 256), default=1, show_default=True, help="Workers to run.")
+@click.option(
+    "--grace", type=click.FloatRange(0, 86_400), metavar="SECONDS", help="Give tasks back this long after SIGTERM."
+)
 @click.option("--check", is_flag=True, help="Only exit with 0 if a worker on this host is alive, as a health check.")
 @options.log_flags
 @options.with_settings
-def worker(settings: Settings, concurrency: int, processes: int, check: bool, verbose: bool) -> None:
+def worker(
+    settings: Settings, concurrency: int, processes: int, grace: float | None, check: bool, verbose: bool
+) -> None:
     """Run handlers for tasks that name them.
 
     The first Ctrl-C or SIGTERM lets running tasks finish. The second gives them back for other workers.
@@ -86,15 +97,9 @@ def worker(settings: Settings, concurrency: int, processes: int, check: bool, ve
         with Orchestrator.from_settings(settings) as tasks:
             raise SystemExit(not any(worker.host == socket.gethostname() for worker in tasks.workers()))
     options.start_logging(settings, verbose)
-    pool, asked = _pool(settings, processes, concurrency), list[float]()
-
-    def shut_down(*_: object) -> None:
-        asked.append(time.monotonic())
-        # As in RQ, two signals within a second are one: a wrapper often passes on what the terminal also sent.
-        pool.shut_down(cold=asked[-1] - asked[0] >= 1)
-
+    pool = _pool(settings, processes, concurrency)
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, shut_down)
+        signal.signal(number, lambda *_: pool.ask_to_stop(grace))
     with pool:
         pool.join()
 
@@ -111,15 +116,20 @@ def mcp(settings: Settings, toolsets: str, max_wait: float, workers: int, concur
     import os
 
     from mcp_gateway import stdio
+    from workers import detached
     from workers.ancestry import is_inside_task
 
     options.start_logging(settings, verbose)
-    chosen = load(toolsets, max_wait)
+    chosen, inside_task = load(toolsets, max_wait), is_inside_task()
     with ExitStack() as resources:
-        try:
-            resources.enter_context(local_workers(settings, workers, concurrency))
-        except TaskloomError as error:  # the agent can still plan, and is told that no worker is live
-            logging.getLogger("taskloom").error("No workers were started. %s", error)
+        if inside_task and workers:  # they would take unrelated tasks, and end with this one
+            log.info("No workers were started, since a task started this gateway.")
+        elif _wants_workers(settings, workers):
+            try:
+                _require_unix()
+                resources.enter_context(detached.pool(settings, workers, concurrency))
+            except TaskloomError as error:  # the agent can still plan, and is told that no worker is live
+                log.error("No workers were started. %s", error)
 
         def stop(*_: object) -> None:  # calls in flight hold threads that can't be interrupted
             resources.close()
@@ -127,7 +137,7 @@ def mcp(settings: Settings, toolsets: str, max_wait: float, workers: int, concur
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
-        run_loop(stdio.serve(settings, chosen, resources, inside_task=is_inside_task()))
+        run_loop(stdio.serve(settings, chosen, resources, inside_task=inside_task))
 
 
 @click.group()

@@ -63,7 +63,7 @@ async def serve(
         tokens, endpoint = Tokens(engine), Endpoint(toolsets, workspaces)
         routes = [
             Route("/mcp", endpoint),
-            Mount("/rq", dashboard.app(engine.redis)),
+            Mount("/rq", dashboard.app(engine.redis, engine.workspace)),
             *_monitoring(engine),
             *signin.routes(tokens),
             *board.routes(workspaces, load("all")),

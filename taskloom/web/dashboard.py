@@ -8,7 +8,6 @@ from flask import Flask, Response, abort, request
 from rq.exceptions import InvalidJobOperation, NoSuchJobError
 from rq_dashboard import default_settings, web
 
-from orchestrator.project import DEFAULT_WORKSPACE
 from orchestrator.rq_prefix import RqConnection
 
 # Its pages have inline scripts, and build their templates with eval.
@@ -18,7 +17,7 @@ _POLICY = (
 )
 
 
-def app(connection: redis.Redis, workspace: str = DEFAULT_WORKSPACE) -> Any:
+def app(connection: redis.Redis, workspace: str) -> Any:
     """It shows the keys under this workspace's prefix."""
     renaming = RqConnection(connection, workspace)
     flask = Flask("rq_dashboard")

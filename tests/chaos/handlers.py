@@ -1,13 +1,17 @@
 """Handlers that keep a record of every run, in one file whose order is the order of events."""
 
 import asyncio
+import ctypes
 import json
+import multiprocessing
 import os
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from workers import TaskContext, handler
+from taskloom import TaskContext, handler
 
 
 def note(event, directory=".", **details):
@@ -59,3 +63,30 @@ async def hold_async(until: str, context: TaskContext) -> Any:
 def deaf(context: TaskContext) -> None:
     begin(context.task_id, context.attempt)
     time.sleep(3600)
+
+
+def keep_writing(task, attempt, run):
+    while True:
+        note("beat", task=task, attempt=attempt, run=run)
+        time.sleep(0.1)
+
+
+@handler
+def misbehave(how: str, context: TaskContext) -> None:
+    marks = context.task_id, context.attempt, begin(context.task_id, context.attempt)
+    if how == "crashes":
+        ctypes.string_at(0)
+    elif how == "leaves a thread":
+        threading.Thread(target=keep_writing, args=marks).start()
+    elif how == "leaves a fork":
+        multiprocessing.get_context("fork").Process(target=keep_writing, args=marks).start()
+    while how == "is deaf":
+        with suppress(BaseException):
+            keep_writing(*marks)
+    keep_writing(*marks)
+
+
+@handler
+async def misbehave_async(how: str, context: TaskContext) -> None:
+    marks = context.task_id, context.attempt, begin(context.task_id, context.attempt)
+    keep_writing(*marks) if how == "blocks the loop" else await asyncio.to_thread(keep_writing, *marks)

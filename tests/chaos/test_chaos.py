@@ -17,6 +17,7 @@ import pytest
 from chaos.fleet import Fleet
 from chaos.handlers import entries
 from chaos.judge import judge, stored
+from chaos.mischief import Mischief, judge_mischief
 from chaos.storm import INTERVAL, ROUND, Storm
 from chaos.users import Gateways, Library, User, titled
 from orchestrator import Orchestrator
@@ -28,6 +29,7 @@ FAULTS, SEED = int(os.environ.get("FAULTS", ROUND)), int(os.environ.get("SEED", 
 PLAN = os.environ.get("PLAN") and Path(os.environ["PLAN"]).resolve()
 WORKERS, SLOTS, GATEWAYS = 4, 4, 2
 STALL_SECONDS = 60
+FAULTS_A_MISCHIEF = 3
 
 
 def rows(tasks, **filters):
@@ -42,13 +44,13 @@ def rows(tasks, **filters):
 class Operator:
     """Restarts what was killed, and retries what was lost too often. Anything else is a problem."""
 
-    def __init__(self, tasks, fleet):
-        self._tasks, self._fleet = tasks, fleet
+    def __init__(self, tasks, fleet, mischief):
+        self._tasks, self._fleet, self._mischief = tasks, fleet, mischief
         self.retries, self.problems = 0, []
 
     def tend(self):
         self.problems += [f"{one.log} ended by itself" for one in self._fleet.revive()]
-        for row in list(rows(self._tasks, state="failed")):
+        for row in [row for row in rows(self._tasks, state="failed") if row.id not in self._mischief.kinds]:
             task = self._tasks.get(row.id, container_result=False)
             if task.state != "failed" or task.subtask_count is not None:
                 continue
@@ -68,7 +70,8 @@ class Operator:
             storm.resume_due()
             self.tend()
             counts = self._tasks.overview(limit=1).counts
-            if (done := counts.get("completed", 0)) == sum(counts.values()) and storm.is_over:
+            ended = sum(row.id in self._mischief.kinds for row in rows(self._tasks, state="failed"))
+            if (done := counts.get("completed", 0) + ended) == sum(counts.values()) and storm.is_over:
                 return
             if done > best:
                 best, since = done, time.monotonic()
@@ -92,7 +95,8 @@ def test_faults_lose_nothing_start_nothing_early_and_record_one_outcome_each(tmp
         for _ in range(GATEWAYS):
             fleet.gateway()
         fleet.await_start()
-        began, storm, operator = time.monotonic(), Storm(fleet, server, proxy, SEED), Operator(tasks, fleet)
+        began, storm, mischief = time.monotonic(), Storm(fleet, server, proxy, SEED), Mischief(tasks, SEED)
+        operator = Operator(tasks, fleet, mischief)
         proxy.drop_after("add")
         main = main._replace(ids=proxied.submit(plan).task_ids)
         users = [User(Library(proxied), SEED), User(Gateways(fleet, random.Random(SEED)), SEED)]
@@ -101,6 +105,8 @@ def test_faults_lose_nothing_start_nothing_early_and_record_one_outcome_each(tmp
         try:
             while storm.counts.total() <= FAULTS:
                 storm.strike()
+                if len(mischief.kinds) * FAULTS_A_MISCHIEF < storm.counts.total():
+                    mischief.add()
                 storm.rest()
                 storm.resume_due()
                 operator.tend()
@@ -118,10 +124,15 @@ def test_faults_lose_nothing_start_nothing_early_and_record_one_outcome_each(tmp
         found = [tasks.get(row.id, container_result=False) for row in rows(tasks)]
         record, audit = entries(), problems(tasks)
 
+    bad, found = ([task for task in found if (task.id in mischief.kinds) == is_bad] for is_bad in (True, False))
+    bad_record, record = (
+        [one for one in record if (one["task"] in mischief.kinds) == is_bad] for is_bad in (True, False)
+    )
     starts = Counter(entry["task"] for entry in record if entry["event"] == "start")
     figures = {
         "faults": storm.counts.total(),
         "by kind": dict(sorted(storm.counts.items())),
+        "badly behaved tasks": mischief.counts,
         "tasks": len(found),
         "reruns": starts.total() - len(starts),
         "attempts": Counter(attempt.outcome for task in found for attempt in task.history or ()),
@@ -133,6 +144,8 @@ def test_faults_lose_nothing_start_nothing_early_and_record_one_outcome_each(tmp
     print(json.dumps(figures, indent=2))
     submissions = [main, *(submission for user in users for submission in user.submissions)]
     assert judge(submissions, [*map(stored, found)], record) == []
+    assert list(judge_mischief(bad, bad_record)) == []
+    assert figures["attempts"].keys() <= {"completed", "lost"}, "a healthy task paid for a neighbour's trouble"
     assert audit == []
     assert left == []
     assert operator.problems + [problem for user in users for problem in user.problems] == []

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from orchestrator import StaleClaimError
 from orchestrator.session import interrupted
 from support.store import elapse, job, plan
 
@@ -106,7 +107,8 @@ def test_a_timeout_fails_its_own_attempt_and_costs_its_neighbour_nothing(tasks, 
     ids = tasks.submit(plan(job("work", timeoutSeconds=1.5), job("work"))).task_ids
     slow, neighbour = worker.take(2)
     assert (slow.timeout_ms, neighbour.timeout_ms) == (1500, None)
-    worker.retire(failures={slow.token: "Timed out."})
+    worker.report(slow.failed("Timed out.", None, True))
+    worker.retire()
     assert states(*ids) == ["scheduled", "ready"]
     assert [endings(task_id) for task_id in ids] == [[(1, "failed")], [(1, "interrupted")]]
 
@@ -115,6 +117,38 @@ def test_only_the_current_attempt_shows_progress(tasks, worker):
     (task_id,) = tasks.submit(plan(job("work"))).task_ids
     (old,) = worker.take()
     tasks.reset(task_id)
+    worker.report(interrupted(old.token))
     worker.show_progress(worker.take()[0], "half")
     worker.show_progress(old, "stale")
     assert tasks.get(task_id).execution_status.progress == "half"
+
+
+def test_a_delay_that_a_handler_asked_for_does_not_lengthen_the_backoff(tasks, worker):
+    [task_id] = tasks.submit(plan(job("work", maxAttempts=20))).task_ids
+    for _ in range(9):
+        worker.report(worker.take()[0].failed("Later.", None, 0.05))
+        elapse(tasks, 1)
+    worker.report(worker.take()[0].failed("Broken.", None, True))
+    elapse(tasks, 1.01)
+    assert tasks.get(task_id).state == "ready"
+
+
+@pytest.mark.parametrize("ending", ["reports", "retires"])
+def test_a_revoked_task_is_not_started_again_until_its_worker_has_stopped_it(tasks, enlist, ending):
+    [task_id], old, new = tasks.submit(plan(job("work"))).task_ids, enlist(), enlist()
+    [first] = old.take()
+    tasks.reset(task_id)
+    assert (new.take(), old.trade(verify=True).revoked) == ([], {first.token})
+    old.report(interrupted(first.token)) if ending == "reports" else old.retire()
+    elapse(tasks, 1)
+    assert (new.take_ids(), old.trade(verify=True).revoked) == ([task_id], set())
+
+
+def test_a_workers_lapsed_token_starts_no_attempt(tasks, worker):
+    [task_id] = tasks.submit(plan(job("work"))).task_ids
+    [taken] = worker.take()
+    elapse(tasks, 11)
+    worker.add_note(taken, "Still here.")
+    with pytest.raises(StaleClaimError):
+        tasks.set_state(task_id, "running", token=taken.token)
+    assert (tasks.get(task_id).state, tasks.get(task_id).notes[0].text) == ("ready", "Still here.")

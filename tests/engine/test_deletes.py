@@ -98,3 +98,11 @@ def test_a_deletion_that_would_hand_on_too_many_dependencies_is_refused(tasks):
     with pytest.raises(InvalidInputError, match="limit of 1000000"):
         tasks.delete(group.task_ids[1_001], force=True)
     assert tasks.get(group.task_ids[-1]).dependencies == [group.task_ids[1_001]]
+
+
+def test_what_waits_for_a_container_inherits_the_dependencies_of_a_task_that_is_deleted_from_it(tasks, states):
+    inside = [{"parent": 1}, {"parent": 1, "dependencies": [0, 2]}]
+    migrate, checks, lint, smoke, deploy = tasks.submit(plan({}, {}, *inside, [1])).task_ids
+    tasks.complete(lint)
+    tasks.delete(smoke)
+    assert (tasks.get(deploy).dependencies, states(checks, deploy)) == ([checks, migrate], ["completed", "pending"])

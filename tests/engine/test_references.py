@@ -114,7 +114,9 @@ class Account:
     logins: list
 
 
-@pytest.mark.parametrize("secret", [SecretStr("hunter2"), Account([Login(password="hunter2")])])
+@pytest.mark.parametrize(
+    "secret", [SecretStr("hunter2"), {SecretStr("hunter2"): 1}, Account([Login(password="hunter2")])]
+)
 def test_a_secret_is_refused_rather_than_stored_as_asterisks(tasks, secret):
     with pytest.raises(InvalidInputError, match="stored in the clear"):
         tasks.add("x", **using({"key": secret}))
@@ -127,3 +129,15 @@ def test_the_line_that_is_logged_for_a_bad_path_holds_nothing_of_the_result(task
     tasks.complete(source, result)
     logged, rest = tasks.claim(todoId=user)[0].earlier_errors[0].split("\n")
     assert ("private" in logged, "private" in rest, '"missing"' in logged) == (False, True, True)
+
+
+def test_a_reference_to_a_position_is_never_given_the_result_of_a_task_that_moved_up(tasks):
+    _, alice, bob, carol, send = tasks.submit(plan({}, *[{"parent": 0}] * 3, using({"to": ResultOf(0, "1")}))).task_ids
+    tasks.delete(carol)
+    for leave in (lambda: tasks.delete(alice), lambda: tasks.update(bob, clear=["groupId"])):
+        with pytest.raises(ConflictError, match=f"{send} .* refers to a position"):
+            leave()
+    [later] = tasks.add_subtasks("t2", [{"title": "later"}]).task_ids
+    tasks.delete(alice, force=True)
+    tasks.complete(bob, "bob"), tasks.complete(later, "later")
+    assert f"refer to {alice}, which was deleted" in tasks.claim(todoId=send)[0].earlier_errors[0]

@@ -1,6 +1,7 @@
 import pytest
 
 from orchestrator import ConflictError, NotFoundError, StaleClaimError
+from orchestrator.session import interrupted
 from support.store import job, plan
 
 
@@ -77,7 +78,7 @@ def test_a_reset_revokes_a_workers_claim(tasks, worker, states):
     (task_id,) = tasks.submit(plan(job("work"))).task_ids
     (old,) = worker.take()
     tasks.reset(task_id)
-    (new,) = worker.take()
+    (new,) = worker.trade([interrupted(old.token)], 1).assignments
     assert worker.trade([old.completed("1")], verify=True).held == {new.token}
     assert (states(task_id), new.attempt) == (["running"], 1)
     assert new.epoch != old.epoch

@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator import ConflictError, Orchestrator
 from orchestrator.engine import Engine
+from orchestrator.session import interrupted
 from orchestrator.transfer import importing, lines
 from support.store import job, plan
 
@@ -78,9 +79,9 @@ def test_an_imported_container_is_not_taken_for_a_workers_attempt(tasks):
 
 def test_an_imported_workers_attempt_costs_nothing_after_a_reset(tasks, worker):
     (task_id,) = tasks.submit(plan(job("work"))).task_ids
-    worker.take()
+    (old,) = worker.take()
     tasks.reset(task_id)
-    worker.take()
+    assert worker.trade([interrupted(old.token)], 1).assignments
     assert imported(tasks).start(task_id).task.execution_status.attempts == 1
 
 

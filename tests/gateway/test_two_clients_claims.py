@@ -36,3 +36,14 @@ async def test_a_tools_params_are_a_document(tasks):
         tasks.complete(first, 7)
         [claim] = (await agent.claimTasks())["tasks"]
     assert claim["executionConfig"]["params"] == {"upload": pasted, "earlier": 7}
+
+
+async def test_empty_fields_of_a_filled_in_config_remove_nothing(tasks):
+    tasks.add("deploy", executionConfig={"handler": "deploy", "params": {"to": "staging"}})
+    async with over_stdio() as agent:
+        for config in ({"handler": "", "params": {}, "maxAttempts": 1}, {"handler": "deploy", "params": {}}):
+            reply = await agent.updateTodo(id="t1", note="Seen.", executionConfig=config)
+            kept = reply["task"]["executionConfig"]
+            assert (kept["handler"], kept["params"]) == ("deploy", {"to": "staging"})
+            assert any("params was empty" in warning for warning in reply["warnings"])
+        assert "no longer runs" in (await agent.updateTodo(id="t1", executionConfig={"maxAttempts": 5}))["warnings"][0]

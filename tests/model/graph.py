@@ -30,6 +30,8 @@ class Task:
     failures: int = 0
     losses: int = 0
     token: str | None = None
+    stopping: str | None = None  # a revoked token, whose worker has not yet said that it has stopped
+    alone: bool = False
     session: str | None = None
     term: float = 0
     expires: float = 0

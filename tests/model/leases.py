@@ -48,6 +48,8 @@ class Model(Rules):
     def report(self, reports):
         for number, token, outcome, *details in reports:
             task = self.tasks.get(f"t{number}")
+            if task and task.stopping == token:
+                task.stopping = None
             if not task or task.token != token:
                 continue
             if outcome == "completed":
@@ -60,7 +62,7 @@ class Model(Rules):
                 self.interrupt(task)
 
     def _fail(self, task, delay, allowed=None):
-        task.failures += 1
+        task.failures, task.numbered = task.failures + 1, False
         again = delay and not task.once and task.failures < (task.max_attempts or allowed or 3)
         task.work, task.token, task.due = None if again else "failed", None, self.now + delay
 
@@ -70,19 +72,21 @@ class Model(Rules):
         else:
             self._give_back(task)
 
-    def _lose(self, task):
-        """It keeps its token, for a late result."""
-        task.losses += 1
+    def _lose(self, task, was_shared=False):
+        """It keeps its token, for a late result. In a shared process, another task may be to blame."""
+        task.losses += not was_shared
+        task.alone, task.numbered = task.alone or was_shared, was_shared and not task.once
         task.work, task.due = "failed" if task.once or task.losses >= MOST_LOSSES else None, 0
 
-    def retire(self, session, problem, failures=()):
+    def retire(self, session, problem, was_shared=False):
         for task in self.held(session):
-            if task.token in failures:
-                self._fail(task, MOMENT)
-            elif problem:
-                self._lose(task)
+            if problem:
+                self._lose(task, was_shared)
             else:
                 self.interrupt(task)
+        for task in self.tasks.values():
+            if task.stopping and task.stopping.startswith(f"{session}."):
+                task.stopping = None
 
     def pass_time(self, seconds, outage, silent):
         self.now += seconds

@@ -257,8 +257,11 @@ class Machine(Comparison):
         # Which of equals a worker gets is the engine's choice, as is which task on its last life steps aside.
         risky = [task for task in ready + model.held(session.id) if task.losses == MOST_LOSSES - 1]
         passed = [task for task in ready if task not in taken]
-        aside = [task for task in passed if task in risky and self.tasks.get(task.id).state == "scheduled"]
-        assert len(risky) > len(aside) or not aside
+        assert not any(task.stopping for task in taken), "A task started while its last attempt may still run"
+        doubtful = [task for task in passed if task.stopping or (task in risky and not task.alone)]
+        aside = [task for task in doubtful if self.tasks.get(task.id).state == "scheduled"]
+        endangered = [task for task in aside if not task.stopping]
+        assert len(risky) > len(endangered) or not endangered
         if not aside:
             assert len(taken) == min(free, len(ready))
             ranks = [PRIORITIES.index(task.priority) for task in taken + passed]
@@ -281,6 +284,8 @@ class Machine(Comparison):
         if choose.odds(0.3):
             self._extend(one.task_id, choose.subtasks(), one.token)
         elif choose.odds(0.2):
+            self._move(one.task_id, choose.choice(["running", *MOVES]), one.token)
+        elif choose.odds(0.2):
             session = self.exchanged[0]
             again = self._exchange(*self.exchanged).assignments
             assert {one.token for one in again} <= {task.token for task in self.model.held(session.id)}
@@ -294,10 +299,10 @@ class Machine(Comparison):
         if not self.sessions:
             return
         session, problem = self.sessions.pop(0), choose.choice(["", "It crashed.", "It crashed."])
-        failures = {task.token: "It timed out." for task in self.model.held(session.id) if choose.odds(0.2)}
-        note(f"retire{session.id, problem, failures}")
-        self.model.apply(self.model.retire, session.id, problem, failures)
-        session.retire(problem, failures)
+        was_shared = choose.odds(0.4)
+        note(f"retire{session.id, problem, was_shared}")
+        self.model.apply(self.model.retire, session.id, problem, was_shared)
+        session.retire(problem, was_shared=was_shared)
         self._outwait_short_delays(choose)
 
     def _outwait_short_delays(self, choose):

@@ -193,7 +193,7 @@ class Rules:
             self.look()
 
     def _succeed(self, task):
-        task.work, task.token = "verifying" if task.method else "completed", None
+        task.work, task.token, task.numbered = "verifying" if task.method else "completed", None, False
 
     def _give_back(self, task):
         task.work, task.token, task.due, task.numbered = None, None, 0, True
@@ -217,7 +217,7 @@ class Rules:
             require(all(self.graph.state(one) in FINISHED for one in self.graph.children[task.id]), "open children")
             task.closed, task.reopened = True, False
         elif to == "running":
-            require(state == "ready" or (state == "running" and token), "it can't be taken")
+            require(state == ("running" if token else "ready"), "it can't be taken")
             if state == "ready":
                 self._begin(task)
         elif to:
@@ -229,7 +229,7 @@ class Rules:
             if to == "completed":
                 self._succeed(task)
             else:
-                task.work, task.token, task.failures = "failed", None, task.failures + 1
+                task.work, task.token, task.failures, task.numbered = "failed", None, task.failures + 1, False
 
     def _send_back(self, task, state, to, token):
         require(state != "verifying", "it awaits a verdict")
@@ -251,13 +251,18 @@ class Rules:
     def _cancel(self, task):
         if self.graph.state(task) in FINISHED:
             return
-        task.token = None
+        self._revoke(task)
         if task.container:
             task.cancelled, task.closed = True, False
         elif task.work != "failed":
             task.work = "cancelled"
         for child in self.graph.children[task.id]:
             self._cancel(child)
+
+    def _revoke(self, task):
+        if task.work == "running" and task.session and task.token:
+            task.stopping = task.token
+        task.token = None
 
     def _revive(self, task):
         """Nothing is open inside a cancelled container."""
@@ -327,6 +332,7 @@ class Rules:
         require(all(task.id in gone or not task.needs & gone for task in self.tasks.values()), "a subtask is needed")
         for task in chosen.values():
             self._revive(task)
+            self._revoke(task)
             self._clear(task)
             task.attempts, task.numbered, task.closed, task.reopened = 0, False, False, False
             if task.expanded:
@@ -342,6 +348,7 @@ class Rules:
             needed = any(graph.state(reader) != "completed" for reader in readers)
         require(force or not (graph.children[task_id] or needed), "it needs force")
         gone = {below.id for below in graph.subtree(task)}
+        containers = [(above, graph.dependents(above)) for above in graph.lineage(task)[1:]]
         for heir in self.tasks.values():
             for source in heir.needs & gone if heir.id not in gone else ():
                 inherited = self._upstream(self.tasks[source], gone)
@@ -355,6 +362,10 @@ class Rules:
                 heir.needs |= {
                     need for need in inherited if was_waiting or graph.state(self.tasks[need]) == "completed"
                 }
+        open_upstream = [self.tasks[need] for need in self._upstream(task, gone) if graph.states[need] != "completed"]
+        for above, heirs in containers if graph.state(task) not in FINISHED else ():
+            for heir in heirs:
+                heir.needs |= {need.id for need in open_upstream if above not in graph.lineage(need)}
         self._take_out(task)
         self._erase(gone)
         return gone

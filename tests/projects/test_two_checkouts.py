@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator import embedded
 from support.clients import over_stdio
-from support.programs import taskloom, taskloom_json, write_plan
+from support.programs import taskloom, taskloom_json, worker, write_plan
 from support.repositories import clone, repository, worktree
 from support.store import job, plan
 
@@ -62,3 +62,12 @@ def test_a_named_plan_that_has_ended_is_run_again_only_when_asked(main):
         assert ("completed at" in refused.stderr, "--again" in refused.stderr, refused.stdout) == (True, True, "")
         again = taskloom_json("run", nightly, "--again")
     assert (again["groupId"], again["outcome"]) == ("nightly-3", "completed")
+
+
+def test_a_worker_whose_checkout_has_been_moved_runs_nothing_in_what_took_its_place(main):
+    with chdir(main), worker(handlers=None) as process:
+        moved = main.rename(main.with_name("moved"))
+        clone(moved, main)
+        task_id = taskloom_json("add", "test", "--handler", "test")["task"]["id"]
+        assert (process.wait(30), "has been moved" in process.log.read_text()) == (1, True)
+        assert taskloom_json("show", task_id)["task"]["executionStatus"] == {"state": "ready", "attempts": 0}

@@ -1,9 +1,13 @@
 """Handlers for the tests. They keep their own record, in the working directory, of what ran."""
 
 import asyncio
+import ctypes
+import multiprocessing
 import os
 import re
 import signal
+import subprocess
+import threading
 import time
 from datetime import date
 from pathlib import Path
@@ -11,7 +15,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from workers import PermanentError, RetryAfter, Subtasks, TaskContext, handler
+from taskloom import PermanentError, RetryAfter, Subtasks, TaskContext, handler
 
 
 def note(event, name):
@@ -40,7 +44,7 @@ async def echo_async(value: Any = None) -> Any:
 
 @handler
 def gate(name: str) -> str:
-    """Block, deaf to any stop, until a file of this name exists."""
+    """Block until a file of this name exists."""
     note("start", name)
     while not Path(name).exists():
         time.sleep(0.01)
@@ -116,3 +120,46 @@ def introspect(context: TaskContext) -> dict[str, Any]:
 @handler
 def expand(subtasks: list[dict[str, Any]]) -> Subtasks:
     return Subtasks(subtasks)
+
+
+@handler
+def deaf(name: str) -> None:
+    """Wait in C, where no exception can reach it."""
+    note("start", name)
+    threading.Event().wait()
+
+
+@handler
+async def blocks_loop(name: str) -> None:
+    gate(name)
+
+
+@handler
+async def gate_on_thread(name: str, is_deaf: bool = False) -> None:
+    await asyncio.to_thread(deaf if is_deaf else gate, name)
+
+
+@handler
+def leaves_running(name: str, what: str) -> None:
+    note("start", name)
+    if what == "thread":
+        threading.Thread(target=gate, args=[f"{name}.offspring"]).start()
+    elif what == "fork":
+        multiprocessing.get_context("fork").Process(target=gate, args=[f"{name}.offspring"]).start()
+    else:
+        subprocess.run(f"sleep 600 & echo start {name}.offspring $! >> record; wait", shell=True)
+    gate(f"{name}.itself")
+
+
+@handler
+def reports_then_gate(name: str, context: TaskContext) -> None:
+    gate(f"{name}.before")
+    context.progress("working")
+    context.note("working")
+    gate(name)
+
+
+@handler
+def crash_at_gate(name: str) -> None:
+    gate(name)
+    ctypes.string_at(0)

@@ -99,7 +99,7 @@ def test_prune_takes_only_whole_old_finished_groups_that_nothing_depends_on(task
     group("recent", [])
     before = tasks.list().tasks
     dry = taskloom_json("prune", "--older-than", "1w", "--dry-run")
-    assert (sorted(dry["groups"]), dry["tasks"], tasks.list().tasks) == (["after-old", "cancelled", "old"], 6, before)
+    assert (sorted(dry["groups"]), dry["tasks"], tasks.list().tasks) == (["after-old", "cancelled", "old"], 7, before)
     assert taskloom_json("prune", "--older-than", "7d") == dry | {"dryRun": False}
     assert [one.main_task.group_id for one in tasks.overview().groups] == ["recent", "half", "failed", "needed"]
     assert "such as 30d" in taskloom("prune", "--older-than", "30", code=2).stderr

@@ -12,7 +12,7 @@ from support.programs import ROOT, is_alive, running, worker
 from support.servers import free_port
 from support.store import finish, job
 from support.waiting import until
-from workers.offered import handlers as handlers_of
+from workers.offered import connected, load
 from workers.outcomes import HandlerError, ReportedFailureError
 
 SERVER = str(ROOT / "tests/support/tool_server.py")
@@ -121,7 +121,8 @@ def test_content_that_is_not_text_is_kept_or_named(tasks):
 @pytest.mark.anyio
 async def test_a_tools_error_is_final_unless_the_tool_is_safe_to_repeat():
     use_changing_server("handshake", "max_attempts = 5")
-    async with handlers_of(Settings.load()) as offer:
+    settings = Settings.load()
+    async with connected(offer := load(settings), settings.mcp_servers):
         assert offer["s.answer"].max_attempts == 5
         for name, kind in [
             ("answer", ReportedFailureError),

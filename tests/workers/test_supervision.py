@@ -1,14 +1,11 @@
 import signal
 from pathlib import Path
 
-from rq import Worker
-
 from orchestrator import Orchestrator
 from support.programs import HANDLERS, child_of, is_alive, record, started, stop, worker
 from support.servers import RedisServer
 from support.store import elapse, job, plan, problems
 from support.waiting import until
-from workers.deadlines import GRACE
 
 
 def submit(tasks, *subtasks):
@@ -52,22 +49,6 @@ def test_a_timeout_or_cancel_stops_a_willing_handler_and_spares_its_process(task
     assert outcomes(tasks, cancelled) == ["cancelled"]
 
 
-def test_a_handler_that_ignores_its_timeout_is_killed_at_no_cost_to_its_neighbour(tasks):
-    with worker():
-        stuck, neighbour = submit(
-            tasks, job("gate", {"name": "a"}, timeoutSeconds=0.2, maxAttempts=1), job("gate", {"name": "b"})
-        )
-        until(lambda: len(started("b")) == 2)
-        assert not is_alive(started("a")[0])
-        Path("b").touch()
-        until(lambda: tasks.get(neighbour).completed)
-    assert tasks.get(stuck).execution_status.last_error == "Timed out after 0.2 s."
-    assert (outcomes(tasks, neighbour), tasks.get(neighbour).execution_status.attempts) == (
-        ["interrupted", "completed"],
-        1,
-    )
-
-
 def test_a_handler_that_holds_the_interpreter_is_killed_when_cancelled(tasks):
     with worker() as process:
         child = child_of(process)
@@ -77,21 +58,6 @@ def test_a_handler_that_holds_the_interpreter_is_killed_when_cancelled(tasks):
         until(lambda: not is_alive(child.pid))
         [next_id] = submit(tasks, job("step", {"i": 1}))
         until(lambda: tasks.get(next_id).completed)
-
-
-def test_a_task_that_kills_its_worker_fails_and_its_neighbours_do_not(tasks):
-    with worker():
-        innocent, poison = submit(tasks, job("gate", {"name": "a"}), job("ends", {"how": "crash"}))
-        until(
-            lambda: (
-                "failed" in (tasks.get(innocent).state, tasks.get(poison).state) or len(outcomes(tasks, poison)) == 2
-            )
-        )
-        Path("a").touch()
-        until(lambda: tasks.get(poison).state == "failed")
-        until(lambda: tasks.get(innocent).completed)
-    assert outcomes(tasks, poison) == ["lost"] * 3
-    assert "killed by signal 9" in tasks.get(poison).execution_status.last_error
 
 
 def test_a_killed_workers_child_dies_and_its_task_runs_elsewhere(tasks):
@@ -151,21 +117,6 @@ def test_several_processes_share_the_work(tasks):
     with worker("--processes", "2", "--concurrency", "1", count=2):
         submit(tasks, job("gate", {"name": "a"}), job("gate", {"name": "b"}))
         assert until(lambda: started("a")) != until(lambda: started("b"))
-
-
-def test_a_neighbour_that_cannot_run_twice_is_given_time_to_finish(tasks):
-    with worker() as process:
-        stuck, once = submit(
-            tasks,
-            job("gate", {"name": "a"}, timeoutSeconds=0.1, maxAttempts=1),
-            job("gate", {"name": "b"}, retryOnFailure=False),
-        )
-        until(lambda: "Timed out" in process.log.read_text())
-        beats = set()
-        until(lambda: beats.add(Worker.all(tasks.engine.redis)[0].last_heartbeat) or len(beats) > GRACE + 2)
-        Path("b").touch()
-        until(lambda: tasks.get(stuck).state == "failed")
-    assert outcomes(tasks, once) == ["completed"]
 
 
 def test_a_worker_outlasts_a_bad_edit_to_its_handlers(tasks):

@@ -1,0 +1,35 @@
+"""Makes a handler's fork an ordinary process: it dies of SIGTERM, and keeps none of the worker's descriptors open."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+_forking = threading.local()
+
+
+def detach(handlers: dict[signal.Signals, Any], descriptors: Iterable[int], forget: Callable[[], None]) -> None:
+    """`handlers` are the worker's own signal handlers. `forget` lets go of its connections."""
+    held = list(descriptors)
+
+    def before() -> None:
+        # A pool that is left at once signals its processes before they have had the time to put things right.
+        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, handlers)
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+    def in_fork() -> None:
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is handler:
+                signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+        signal.set_wakeup_fd(-1)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        while held:  # not closed, since the objects that own them would close whatever next got the number
+            os.dup2(nothing, held.pop(), inheritable=False)
+        os.close(nothing)
+        forget()
+        unblock()
+
+    os.register_at_fork(before=before, after_in_parent=unblock, after_in_child=in_fork)
