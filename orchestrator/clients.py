@@ -4,6 +4,7 @@ A client's key expires unless it is renewed. One that is suspended, as by Ctrl-Z
 own Redis its open subscription also counts. A remote host's subscription could outlast the host by minutes.
 """
 
+import json
 import secrets
 import threading
 import time
@@ -22,6 +23,8 @@ _BEAT_SECONDS = 1.0
 _GATEWAY_LIFE_MS = 7_000
 _TOKEN_LIFE_MS = 1_800_000  # HTTP has no connection to watch, so a token's client is there while it keeps calling
 _RECOVERY_MS = 3_000
+_VISITS_KEPT = 1_000
+_RESERVATION_MS = 10_000
 _LEFT, _LEFT_LIFE_MS = b"left", 604_800_000  # in the key of a gateway that ended in good order, which leaves no doubt
 
 
@@ -29,11 +32,12 @@ class Client(NamedTuple):
     id: str
     agent: str | None = None  # the name under which it claims, unless it gives one
     inside_task: bool = False  # a handler started it
+    user: str = ""  # a gateway's
 
     @classmethod
     def of_gateway(cls, user: str, *, inside_task: bool) -> Self:
         secret = secrets.token_hex(8)
-        return cls(_GATEWAY + secret, f"{user[: limits.NAME - 7]}-{secret[:6]}", inside_task)
+        return cls(_GATEWAY + secret, f"{user[: limits.NAME - 7]}-{secret[:6]}", inside_task, user)
 
     @classmethod
     def of_token(cls, digest: str) -> Self:
@@ -44,6 +48,15 @@ class Client(NamedTuple):
         return is_gateway(self.id)
 
 
+class Visit(NamedTuple):
+    """Where and when a gateway ran."""
+
+    client: str
+    directory: str | None  # None if a task started it, since nothing restarts such a one
+    started: float
+    last_seen: float
+
+
 def is_gateway(client_id: str) -> bool:
     """Whether the client is a stdio gateway, whose end is noticed within seconds."""
     return client_id.startswith(_GATEWAY)
@@ -51,6 +64,24 @@ def is_gateway(client_id: str) -> bool:
 
 def _key(engine: Engine, name: str) -> str:
     return f"{engine.workspace_prefix}client:{name}"
+
+
+def _visits_key(engine: Engine, user: str) -> str:
+    return _key(engine, f"visits-{user.encode().hex()}")
+
+
+def visits(engine: Engine, user: str) -> dict[str, Visit]:
+    """Those of the user's latest gateways, by id."""
+    stored = _unless_refused(engine, lambda: engine.redis.zrange(_visits_key(engine, user), 0, -1, withscores=True))
+    found = (Visit._make([*json.loads(arrival), last_seen]) for arrival, last_seen in stored or ())
+    return {visit.client: visit for visit in found}
+
+
+def reserve(engine: Engine, gone: str, heir: Client) -> bool:
+    """Keep other new clients from a gone one's work while the heir takes it up. False if one of them came first."""
+    key = _key(engine, f"heir-of-{gone}")
+    holder = _unless_refused(engine, lambda: engine.redis.set(key, heir.id, nx=True, get=True, px=_RESERVATION_MS))
+    return holder in (None, heir.id.encode())
 
 
 def note_call(engine: Engine, client: Client) -> None:
@@ -107,6 +138,8 @@ class Presence:
 
     def __init__(self, engine: Engine, client: Client) -> None:
         self._engine, self._key = engine, _key(engine, client.id)
+        directory = engine.place.directory[1] if engine.place.directory and not client.inside_task else None
+        self._visits, self._arrival = _visits_key(engine, client.user), json.dumps([client.id, directory, time.time()])
         self._subscription: Any = engine.redis.pubsub()
         self._left = threading.Event()
         self._thread = threading.Thread(target=self._keep_renewing, name="presence", daemon=True)
@@ -115,12 +148,17 @@ class Presence:
         with suppress(redis.RedisError):
             self._engine.redis.set(self._key, 1, px=_GATEWAY_LIFE_MS)
             self._subscription.subscribe(self._key)
+        with suppress(redis.RedisError):
+            self._note_visit()
+            self._engine.redis.zremrangebyrank(self._visits, 0, -_VISITS_KEPT - 1)
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._left.set()
         self._thread.join()
+        with suppress(redis.RedisError):
+            self._note_visit()
         with suppress(redis.RedisError):
             self._subscription.close()
             self._engine.redis.set(self._key, _LEFT, px=_LEFT_LIFE_MS)
@@ -132,6 +170,10 @@ class Presence:
                     self._engine.redis.set(_key(self._engine, "recovering"), 1, px=_RECOVERY_MS)
                     self._engine.redis.set(self._key, 1, px=_GATEWAY_LIFE_MS)
                 self._stay_subscribed()
+                self._note_visit()
+
+    def _note_visit(self) -> None:
+        self._engine.redis.zadd(self._visits, {self._arrival: time.time()})
 
     def _stay_subscribed(self) -> None:
         if not self._subscription.subscribed:

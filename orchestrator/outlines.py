@@ -204,6 +204,11 @@ class Space:
         names = [name.decode()[1:].split("-") for name in sorted(stored)]
         return [cls(workspace, bytes.fromhex(user).decode(), kind) for kind, user in names]
 
+    @property
+    def sibling(self) -> "Space":
+        """The same user's other space."""
+        return Space(self.engine, self.user, "focus" if self.kind == "list" else "list")
+
     def _read(self) -> tuple[int, Outline]:
         while True:
             pages = [self.engine.read("outline", {})]
