@@ -6,7 +6,7 @@ Each is a small file in the git directory. Where that can't be used, a spare in 
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from orchestrator.git import Tree, is_own
 _REPOSITORY_FILE, _TREE_FILE = "taskloom-repository.json", "taskloom-tree.json"
 # A young repository's first commit is often amended, and its history is quick to read again.
 _YOUNG_COMMITS = 1000
+_FORMER_PATHS_KEPT = 10
 
 
 class Mark(NamedTuple):
@@ -28,6 +29,7 @@ class Mark(NamedTuple):
     inode: int
     first_commit: str | None = None
     recheck_unless: int | None = None  # the value of `_last_commit_time` for which `first_commit` holds, if young
+    former_paths: Sequence[str] = ()  # the latest places that it was moved from
 
 
 _BLANK = Mark("", "", "", 0, 0)
@@ -91,6 +93,8 @@ class _Marked:
         """Its own, made if need be and kept up to date."""
         stored = self._stored()
         mark = stored or _BLANK._replace(id=secrets.token_hex(8), name=self.name)
+        if stored and stored.path != str(self.directory):
+            mark = mark._replace(former_paths=[*stored.former_paths, stored.path][-_FORMER_PATHS_KEPT:])
         mark = update(mark._replace(path=str(self.directory), device=self._found.st_dev, inode=self._found.st_ino))
         if mark == stored:
             return mark
@@ -175,6 +179,14 @@ def of_repository(tree: Tree, data_directory: Path) -> Mark:
 def _tree_file(top: Path) -> Path | None:
     tree = Tree.containing(top)
     return tree.git_directory / _TREE_FILE if tree and tree.top == top else None
+
+
+def former_places(tree: Tree) -> list[Path]:
+    """Where this very directory, and not one that it is a copy of, has been. This marks nothing."""
+    mark, found = _read(tree.git_directory / _TREE_FILE), tree.top.stat()
+    if not mark or (mark.device, mark.inode) != (found.st_dev, found.st_ino):
+        return []
+    return [Path(path) for path in (mark.path, *reversed(mark.former_paths)) if path != str(tree.top)]
 
 
 def of_tree(tree: Tree, data_directory: Path) -> Mark:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from orchestrator import marks
 from orchestrator.checkout import Checkout
-from orchestrator.errors import NotFoundError
+from orchestrator.errors import InvalidInputError, NotFoundError
 from orchestrator.git import Tree, is_own
 
 FILE_NAME = "taskloom.toml"
@@ -132,9 +132,33 @@ def nearest(start: Path | None = None) -> Project:
     return Project(started_in, file.parent, tree, file, anchor)
 
 
+def _after_move(missing: Path, started_in: Path) -> Path:
+    """Where a named file is now, if it moved with the working directory's checkout or that one's repository."""
+    here, wanted = Tree.containing(started_in), missing.parent.resolve() / missing.name
+    for tree in filter(None, (here, here and Tree.containing(here.common_directory.parent))):
+        for former in filter(wanted.is_relative_to, marks.former_places(tree)):
+            if os.access(moved := tree.top / wanted.relative_to(former), os.F_OK):
+                return moved
+    nearest_file = _nearest_file(started_in, here)
+    raise InvalidInputError(
+        f"Can't read {missing}, which --config or TASKLOOM_CONFIG names: there is no such file. If its project has "
+        "moved, run `taskloom init` there, and give your MCP client the configuration that it prints."
+        + (f" The working directory's own file is {nearest_file}." if nearest_file else "")
+    )
+
+
+def _is_missing(file: Path) -> bool:
+    try:
+        file.stat()
+    except OSError as error:  # any other trouble is reported when the file is read
+        return isinstance(error, FileNotFoundError)
+    return False
+
+
 def named(file: Path, as_named: bool, workspace_in: Callable[[Path], object]) -> Project:
     """The project of a file that --config or TASKLOOM_CONFIG names."""
     started_in = _working_directory()
+    file = _after_move(file, started_in) if _is_missing(file) else file
     link, real = file.parent.resolve() / file.name, file.resolve()
     if link != real and link.name == FILE_NAME and (linked := nearest(link.parent)).other_checkout:
         real = linked.directory / FILE_NAME

@@ -125,8 +125,7 @@ class Settings(BaseSettings):
         A named file in another checkout of the working directory's repository stands for the same file in this
         checkout, unless `as_named`.
         """
-        named = config or os.environ.get(CONFIG_VARIABLE)
-        return cls.of(project.named(Path(named), as_named, _workspace_in) if named else project.nearest(), **flags)
+        return cls.of(find_project(config, as_named=as_named), **flags)
 
     @classmethod
     def of(cls, place: project.Project, **flags: Any) -> "Settings":
@@ -182,6 +181,11 @@ class Settings(BaseSettings):
         settings._checkout = checkout and Checkout(**checkout)
         settings._directory, settings._handlers_directory = (path and Path(path) for path in directories)
         return settings
+
+
+def find_project(config: Path | None, *, as_named: bool) -> project.Project:
+    named = config or os.environ.get(CONFIG_VARIABLE)
+    return project.named(Path(named), as_named, _workspace_in) if named else project.nearest()
 
 
 def variable_of(setting: str) -> str:

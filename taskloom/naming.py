@@ -1,4 +1,4 @@
-"""Chooses a new project's workspace, so that its work stays in sight and no other project has the same one."""
+"""Chooses a new project's workspace, so that its work stays in sight and it shares none without need."""
 
 import hashlib
 import json
@@ -14,6 +14,7 @@ from orchestrator.connection import Server
 from orchestrator.engine import Engine
 from orchestrator.project import Project, workspace_name
 from orchestrator.settings import Settings, read_file
+from taskloom import borrowed_files
 
 # For each workspace that `init` has handed to a project with work in it, that project and its file.
 _KEEPERS = "taskloom-projects"
@@ -55,9 +56,19 @@ def _other_keeper(engine: Engine, identity: str, file: Path) -> str | None:
     return None
 
 
+def _way_back(workspace: str, file: Path) -> str:
+    return (
+        f'Work in "{workspace}" stays there: `taskloom list --workspace {workspace}` shows it, and to go on with it '
+        f'here, set workspace = "{workspace}" in {file}.'
+    )
+
+
 def choose(file: Path, before: Project, settings: Settings) -> Choice:
     """For a file about to be written, given the project and settings that its directory has without it."""
     directory, in_use = file.parent, settings.workspace
+    if (borrowed := borrowed_files.find(before, settings)) and borrowed.directory == directory:
+        remark = f'An MCP client here uses the workspace "{borrowed.workspace}", so this file names it. '
+        return Choice(borrowed.workspace, remark + _way_back(in_use, file))
     if before.tree and settings.checkout:
         # The same in each worktree, where the file may be written again.
         identity = f"{before.own_workspace(settings.data_directory)}/{directory.relative_to(before.tree.top)}"
@@ -65,13 +76,15 @@ def choose(file: Path, before: Project, settings: Settings) -> Choice:
     else:
         identity, suffix = str(directory), secrets.token_hex(4)
     unique = workspace_name(directory.name, suffix)
-    is_whole_repository = settings.checkout and not before.file and directory == before.directory
+    is_top = before.tree and not before.file and directory == before.directory
     try:
         with _store(settings) as engine:
             if not engine or workspaces.is_empty(engine):
                 notice = workspaces.upgrade_notice(engine) if engine else None
-                if not is_whole_repository or (engine and _other_keeper(engine, identity, file)):
+                if not (is_top and settings.checkout):
                     return Choice(unique, notice)
+                if engine:
+                    _other_keeper(engine, identity, file)
                 return Choice(in_use, notice)
             if before.file and before.directory == directory:  # a second file for one project
                 return Choice(in_use)
@@ -83,9 +96,13 @@ def choose(file: Path, before: Project, settings: Settings) -> Choice:
                 )
             if not (keeper := _other_keeper(engine, identity, file)):
                 return Choice(in_use)
+            if is_top and (settings.checkout or Path(keeper).is_relative_to(directory)):
+                return Choice(
+                    in_use,
+                    f'{keeper} names the workspace "{in_use}" too, so both projects list the same tasks. '
+                    "To part them, give that file another workspace.",
+                )
             why = f"belongs to {keeper}"
     except UnavailableError as error:
         why = f"could not be looked at ({error})"
-    return Choice(
-        unique, f'The workspace "{in_use}" {why}, so this project has a new one. Work in "{in_use}" stays there.'
-    )
+    return Choice(unique, f'The workspace "{in_use}" {why}, so this project has a new one. {_way_back(in_use, file)}')

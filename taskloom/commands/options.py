@@ -12,8 +12,8 @@ import redis
 
 from orchestrator import InvalidInputError, Orchestrator, TaskloomError, UnavailableError, logs, workspaces
 from orchestrator.connection import Server
-from orchestrator.settings import Settings
-from taskloom import terminal
+from orchestrator.settings import Settings, find_project, given_values
+from taskloom import borrowed_files, terminal
 
 Command = Callable[..., Any]
 
@@ -78,8 +78,15 @@ def given_flags(context: click.Context) -> dict[str, Any]:
 
 
 def load_settings(context: click.Context) -> Settings:
+    flags, command = dict(given_flags(context)), context.command.name
     # A worker submits nothing, so where it was started says nothing about which checkout it is for.
-    return Settings.load(as_named=context.command.name == "worker", **given_flags(context))
+    place = find_project(flags.pop("config", None), as_named=command == "worker")
+    settings = Settings.of(place, **flags)
+    if command == "mcp":
+        borrowed_files.remember(place, settings)
+    elif (borrowed := borrowed_files.find(place, settings)) and "workspace" not in given_values(flags):
+        terminal.warn(borrowed.notice(settings.workspace))
+    return settings
 
 
 def start_logging(settings: Settings, verbose: bool) -> None:

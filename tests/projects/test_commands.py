@@ -13,7 +13,7 @@ from mcp import Client, StdioServerParameters
 
 from orchestrator import Orchestrator, workspaces
 from support.clients import Agent, over_stdio
-from support.repositories import git, repository, settings_in, worktree
+from support.repositories import clone, git, repository, settings_in, worktree
 from taskloom.cli import main
 
 
@@ -54,6 +54,37 @@ def test_init_keeps_a_plan_in_sight_and_its_workspace_for_one_project(is_reposit
     assert (below["file"], below["created"]) == (str(top / "a/taskloom.toml"), False)
     (top / "a/taskloom.toml").unlink()
     assert init(top)["workspace"] == kept
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_the_top_keeps_its_plan_whatever_was_set_up_below_it(is_external, request):
+    if is_external:
+        request.getfixturevalue("server")
+    top = repository("mono")
+    cli(top, "add", "Planned first")
+    kept = settings_in(top).workspace
+    init(top / "a")
+    assert f"`taskloom list --workspace {kept}`" in cli(top / "b", "init").stderr
+    assert f"{top}/a/taskloom.toml names the workspace" in cli(top, "init").stderr
+    for directory, flags in ((top, ()), (top / "a", ()), (top / "b", ("--workspace", kept))):
+        assert "Planned first" in cli(directory, "list", *flags).stdout
+
+
+@pytest.mark.anyio
+async def test_a_shell_is_told_when_its_client_reads_another_checkouts_file():
+    top = repository("shop")
+    original, other = init(top), clone(top, "other")
+    assert cli(other, "status").stderr == ""
+    with chdir(other):
+        async with over_stdio("--config", original["file"]) as agent:
+            await agent.createTodo(title="From the client")
+    notice = cli(other / "src", "status").stderr
+    assert f'uses "{original["workspace"]}"' in notice
+    assert f"ln -s {original['file']} {other}/taskloom.toml" in notice
+    assert cli(other, "status", "--workspace", "named").stderr == cli(top, "status").stderr == ""
+    init(other)
+    listed = cli(other, "list")
+    assert ("From the client" in listed.stdout, listed.stderr) == (True, "")
 
 
 def test_init_works_while_redis_is_away(tmp_path):

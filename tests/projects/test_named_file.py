@@ -1,11 +1,12 @@
 """--config, from here and there."""
 
+import shutil
 from contextlib import chdir
 from pathlib import Path
 
 import pytest
 
-from orchestrator import Orchestrator
+from orchestrator import InvalidInputError, Orchestrator
 from support.programs import worker
 from support.repositories import clone, git, repository, settings_in, worktree
 from support.store import finish, job
@@ -40,6 +41,22 @@ def test_a_client_in_another_checkout_gets_its_own(kind, is_committed):
     assert found.checkout.tree == settings_in(other).checkout.tree
     assert settings_in(other, named, handlers=[str(top / "app/h.py")]).handlers == [str(other / "app/h.py")]
     assert settings_in(other, named, as_named=True).checkout == settings_in(top / "app").checkout
+
+
+def test_a_named_file_follows_its_repositorys_moves_and_is_never_guessed():
+    top = repository("shop", {"app/taskloom.toml": FILE})
+    named, before = top / "app/taskloom.toml", settings_in(top / "app")
+    worktree(top, top / "nested")
+    for name in ("moved", "moved-again"):
+        top = top.rename(top.with_name(name))
+        for _ in range(2):  # before and after the move has been noted
+            found = settings_in(top, named)
+            assert (found.directory, found.workspace) == (top / "app", before.workspace)
+    assert settings_in(top / "nested", named).directory == top / "nested/app"
+    shutil.copytree(top, "copy")
+    for elsewhere in (".", "copy", repository("other", {"app/taskloom.toml": FILE}) / "app"):
+        with pytest.raises(InvalidInputError, match="has moved, run `taskloom init`"):
+            settings_in(elsewhere, named)
 
 
 def test_a_file_linked_into_a_worktree_is_the_worktrees():
