@@ -77,6 +77,13 @@ def visits(engine: Engine, user: str) -> dict[str, Visit]:
     return {visit.client: visit for visit in found}
 
 
+def left_in_good_order(engine: Engine, client_ids: list[str]) -> set[str]:
+    """The others may have run on for a moment after they were last seen."""
+    keys = [_key(engine, client) for client in client_ids]
+    stored: Any = engine.persist(lambda: engine.redis.mget(keys)) if keys else []
+    return {client for client, value in zip(client_ids, stored, strict=True) if value == _LEFT}
+
+
 def reserve(engine: Engine, gone: str, heir: Client) -> bool:
     """Keep other new clients from a gone one's work while the heir takes it up. False if one of them came first."""
     key = _key(engine, f"heir-of-{gone}")

@@ -70,7 +70,12 @@ class Succession:
         assert self._mine
         live, gone = self._neighbours(visit)
         silent_since = min(self._mine.started, self._now - _SILENT_SECONDS)
-        ran_beside = [one for one in gone if one.started < visit.last_seen and visit.started < one.last_seen]
+        orderly = clients.left_in_good_order(self._engine, [one.client for one in (visit, *gone)])
+
+        def end_of(one: Visit) -> float:
+            return one.last_seen if one.client in orderly else one.last_seen + _SILENT_SECONDS
+
+        ran_beside = [one for one in gone if one.started < end_of(visit) and visit.started < end_of(one)]
         return (
             any(one.client in with_work or one.last_seen > visit.last_seen - RESTART_SECONDS for one in ran_beside)
             or any(one.last_seen < silent_since for one in live)
