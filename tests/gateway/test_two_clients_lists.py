@@ -84,22 +84,23 @@ async def test_two_gateways_keep_their_own_work_and_a_new_one_takes_up_a_killed_
     flags, earlier = ("--toolsets", "checklist,focus"), psutil.Process().children()
     async with over_stdio(*flags) as a:
         [process] = [child for child in psutil.Process().children() if child not in earlier]
-        [key] = tasks.engine.redis.keys("*:client:*")
+        [key] = tasks.engine.redis.keys("*:client:gateway-*")
         a_id = key.decode().rpartition(":")[2]
         async with over_stdio(*flags) as b:
             await work_side_by_side(a, b)
         assert 0 < tasks.engine.redis.pttl(key) <= 10_000
-        async with over_stdio(*flags) as restarted:
+        async with over_stdio(*flags) as early:
             process.send_signal(signal.SIGSTOP)
             try:
                 until(lambda: process.status() == psutil.STATUS_STOPPED)
                 tasks.engine.redis.delete(key)
-                assert (await restarted.TODO(action="list"))["todos"] == []
+                assert (await early.TODO(action="list"))["todos"] == []
             finally:
                 process.kill()
             until(lambda: not clients.live(tasks.engine, [a_id], None))
-            assert (await restarted.TODO(action="complete", id=1))["todo"]["content"] == "a1"
+        async with over_stdio(*flags) as restarted:
             assert (await restarted.get_current_task())["task"]["title"] == "A's first"
+            assert pairs(await restarted.TODO(action="list"))[0] == ("1", "a1")
 
 
 async def test_two_tokens_of_one_user_keep_their_own_work(tasks):
@@ -141,14 +142,14 @@ def test_only_one_new_client_takes_up_a_gone_ones_work(tasks):
     assert (gone.todos(), gone.current(), old.current()) == ([], None, "old")
 
 
-def test_two_gone_clients_todos_are_told_apart_and_their_foci_go_to_two_new_clients(tasks):
+def test_two_gone_clients_work_goes_to_two_new_clients(tasks):
     a, b, first, second = (Caller(tasks, name) for name in ("a", "b", "first", "second"))
     for caller, title in ((a, "a"), (b, "b")):
         caller.write(numbered(title))
         caller("create_new_task", title=title)
     a.go()
     b.go()
-    assert first.todos() == [("t1", "a"), ("t2", "b")]
+    assert (first.todos(), second.todos()) == ([("1", "b")], [("1", "a")])
     assert (first.current(), second.current()) == ("b", "a")
     second.go()
     assert first("complete_current_task")["current"]["title"] == "a"
