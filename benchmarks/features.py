@@ -12,11 +12,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.lab import HERE, TASKLOOM, Lab, free_port, lab, median_ms, plan, seconds, table, until
-from orchestrator.memory.search import Index, has_model
-from orchestrator.memory.store import Memory, Metadata
-from orchestrator.outlines import Space
-from orchestrator.transfer import importing
-from orchestrator.transfer.records import Cargo
+from taskloom_core.admin.transfer import importing
+from taskloom_core.admin.transfer.records import Cargo
+from taskloom_core.memory.search import Index, has_model
+from taskloom_core.memory.store import Memory, Metadata
+from taskloom_core.todos.private_lists import Space
 
 _SETTINGS = f"""
 [commands.say]
@@ -100,9 +100,9 @@ def _search(by_meaning: bool) -> Callable[[Lab, int], float]:
         texts = [" ".join(chance.choices(words, cum_weights=weights, k=25)) for _ in range(size)]
         _remember(place, texts)
         if by_meaning:  # any vectors are scanned as fast as real ones, which would take minutes to compute
-            from orchestrator.memory import meanings
+            from taskloom_core.memory import embeddings
 
-            vectors = [meanings.pack(vector) for vector in meanings.model().embed(texts[:100])]
+            vectors = [embeddings.pack(vector) for vector in embeddings.model().embed(texts[:100])]
             place.redis.hset("taskloom:default:memory_vectors", mapping={i + 1: vectors[i % 100] for i in range(size)})
         index = Index(place.tasks.engine, by_meaning=by_meaning)
         index.catch_up()

@@ -4,7 +4,7 @@ import asyncio
 import os
 from typing import Any
 
-from workers import handler
+from taskloom import handler
 
 TRACE = os.open("trace", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 

@@ -14,7 +14,8 @@ from typing import Any
 
 import redis
 
-from orchestrator import Orchestrator, embedded
+from taskloom import Orchestrator
+from taskloom_core.store.embedded import embedded_server
 
 HERE = Path(__file__).parent
 TASKLOOM = str(Path(sys.executable).with_name("taskloom"))
@@ -44,12 +45,12 @@ class Lab:
         self._stack, self.folder = stack, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="taskloom-")))
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("TASKLOOM_")}
         if use_embedded:
-            self.url = embedded.ensure(self.folder)
-            stack.callback(embedded.stop, self.folder)
+            self.url = embedded_server.ensure(self.folder)
+            stack.callback(embedded_server.stop, self.folder)
         else:
             self.url = f"redis://127.0.0.1:{(port := free_port())}/0"
             settings = ["--save", "", "--appendonly", "yes", "--latency-tracking", "no", "--slowlog-max-len", "100000"]
-            self.spawn(embedded.binary(), "--bind", "127.0.0.1", "--port", port, *settings)
+            self.spawn(embedded_server.binary(), "--bind", "127.0.0.1", "--port", port, *settings)
         self.env["TASKLOOM_REDIS_URL"] = self.url
         self.redis: Any = redis.Redis.from_url(self.url)
         until(self.redis.ping)

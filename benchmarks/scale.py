@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from benchmarks.lab import Lab, lab, median_ms, plan, seconds, table
-from orchestrator import upkeep
-from orchestrator.session import Session
+from taskloom_core.admin import maintenance
+from taskloom_core.claiming.worker_session import Session
 
 
 def _nested() -> dict[str, Any]:
@@ -58,7 +58,7 @@ def _shape(name: str) -> list[object]:
                 raise RuntimeError(f"{name} should be {outcome}")
             slowest = max([slowest, *(entry["duration"] for entry in place.redis.slowlog_get(100_000))])
             place.redis.slowlog_reset()
-        if left := [*upkeep.problems(tasks.engine), *tasks.list().tasks]:
+        if left := [*maintenance.problems(tasks.engine), *tasks.list().tasks]:
             raise RuntimeError(f"{name} left {left[:3]}")
         return [name, *took, slowest / 1000]
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from orchestrator import (
+    from taskloom_core import (
         BlockedError,
         Claim,
         ConflictError,
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
         TaskloomError,
         UnavailableError,
     )
-    from workers import PermanentError, RetryAfter, Subtasks, TaskContext, handler
+    from taskloom_workers import PermanentError, RetryAfter, Subtasks, TaskContext, handler
 
 __all__ = [
     "BlockedError",
@@ -58,4 +58,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("orchestrator"), name, None) or getattr(import_module("workers"), name)
+    return getattr(import_module("taskloom_core"), name, None) or getattr(import_module("taskloom_workers"), name)

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from orchestrator import Orchestrator
 from support.servers import RedisServer
 from support.store import problems
+from taskloom import Orchestrator
 
 
 @pytest.fixture(autouse=True)

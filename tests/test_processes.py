@@ -8,9 +8,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator import Orchestrator, StaleClaimError, embedded
-from orchestrator.settings import Settings
 from support.store import elapse, job, plan
+from taskloom import Orchestrator, StaleClaimError
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.embedded import embedded_server
 
 PRELUDE = """
 import sys
@@ -66,15 +67,15 @@ def test_racing_agents_and_workers_get_each_task_once_and_a_stale_token_is_refus
 def data_dir():
     directory = Settings.load().data_directory
     yield directory
-    embedded.stop(directory)
-    assert not embedded.is_running(directory)
+    embedded_server.stop(directory)
+    assert not embedded_server.is_running(directory)
 
 
 def test_processes_that_start_at_once_share_one_embedded_server_whose_data_survives_a_restart(data_dir):
     words = race('print(tasks.engine.server.info()["run_id"], tasks.add("task").id)')
     (run_id,), ids = set(words[::2]), sorted(words[1::2])
     assert ids == [f"t{number}" for number in range(1, 9)]
-    assert embedded.stop(data_dir)
+    assert embedded_server.stop(data_dir)
     with Orchestrator.connect() as tasks:
         assert tasks.engine.server.info()["run_id"] != run_id
         assert [row.id for row in tasks.list().tasks] == ids

@@ -24,7 +24,7 @@ async def async_noop(i):
 
 def taskloom(_role):
     from benchmarks.lab import plan
-    from orchestrator import Orchestrator
+    from taskloom import Orchestrator
 
     with Orchestrator.connect(URL) as tasks:
         tasks.wait(tasks.submit(plan([[]], CONFIG["handler"], i=-1)).group_id)

@@ -12,14 +12,15 @@ from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.server.subscriptions import ListenHandler
 
-from mcp_gateway import replies
-from mcp_gateway.cancellation import CancelNotice
-from mcp_gateway.subscriptions import Subscription
-from mcp_gateway.tokens import Identity
-from mcp_gateway.toolset import Call, Toolset
-from mcp_gateway.workspaces import Workspaces
-from orchestrator import InvalidInputError, NotFoundError, StoreError, TaskloomError, codec, limits
-from orchestrator.parsing import nearest
+from taskloom_core import InvalidInputError, NotFoundError, StoreError, TaskloomError
+from taskloom_core.model import json_values, limits
+from taskloom_core.model.parsing import nearest
+from taskloom_mcp.authentication.tokens import Identity
+from taskloom_mcp.events.subscriptions import Subscription
+from taskloom_mcp.tools import replies
+from taskloom_mcp.tools.cancellation import CancelNotice
+from taskloom_mcp.tools.toolset import Call, Toolset
+from taskloom_mcp.workspaces import Workspaces
 
 Context = ServerRequestContext[Any, Any]
 Parameters = ParamSpec("Parameters")
@@ -45,7 +46,7 @@ def _as_protocol_errors(method: Callable[Parameters, Awaitable[T]]) -> Callable[
             return await method(*args, **kwargs)
         except TaskloomError as error:
             code = types.INTERNAL_ERROR if isinstance(error, StoreError) else types.INVALID_PARAMS
-            raise MCPError(code, codec.shorten(str(error), limits.NOTE)) from None
+            raise MCPError(code, json_values.shorten(str(error), limits.NOTE)) from None
 
     return guarded
 

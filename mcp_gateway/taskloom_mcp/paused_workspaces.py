@@ -6,9 +6,9 @@ A call that meets such an operation helps to finish it, a step at a time, and ea
 import threading
 from contextlib import nullcontext
 
-from orchestrator.connection import Server
-from orchestrator.engine import Engine
-from orchestrator.places import Place
+from taskloom_core.projects.places import Place
+from taskloom_core.store.connection import Server
+from taskloom_core.store.engine import Engine
 
 
 def _is_step(command: tuple[str | bytes, ...]) -> bool:

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from mcp_gateway.hub import Hub
-from mcp_gateway.pauses import TurnTakingEngine
-from mcp_gateway.threads import Threads
-from mcp_gateway.waits import Waits
-from orchestrator import Orchestrator, StoreError
-from orchestrator.clients import Client, Presence
-from orchestrator.connection import Server
-from orchestrator.engine import Engine
-from orchestrator.places import NOWHERE, Place
-from orchestrator.settings import Settings
-from orchestrator.sweeper import Sweeper
+from taskloom_core import Orchestrator, StoreError
+from taskloom_core.claiming.mcp_clients import Client, Presence
+from taskloom_core.projects.places import NOWHERE, Place
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.connection import Server
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.sweeper import Sweeper
+from taskloom_mcp.events.hub import Hub
+from taskloom_mcp.events.waits import Waits
+from taskloom_mcp.paused_workspaces import TurnTakingEngine
+from taskloom_mcp.threads import Threads
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Task graphs in Redis: the model, the Lua engine and the typed client."""
 
-from orchestrator.client import Orchestrator
-from orchestrator.errors import (
+from taskloom_core.client import Orchestrator
+from taskloom_core.model.errors import (
     BlockedError,
     ConflictError,
     CycleError,
@@ -12,9 +12,9 @@ from orchestrator.errors import (
     TaskloomError,
     UnavailableError,
 )
-from orchestrator.inputs import ExecutionConfig, MainTask, Plan, Subtask
-from orchestrator.models import Claim, Group, Status, Task
-from orchestrator.references import ResultOf
+from taskloom_core.model.inputs import ExecutionConfig, MainTask, Plan, Subtask
+from taskloom_core.model.outputs import Claim, Group, Status, Task
+from taskloom_core.model.references import ResultOf
 
 __all__ = [
     "BlockedError",

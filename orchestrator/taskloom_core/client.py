@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-from orchestrator import catalog, claims, edits, limits, listing, results, resuming, submission, views
-from orchestrator.clients import Client
-from orchestrator.connection import Server
-from orchestrator.engine import Engine
-from orchestrator.errors import InvalidInputError, NotFoundError, UnavailableError
-from orchestrator.inputs import (
+from taskloom_core.claiming import agent_claims, resuming
+from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.memory.store import Memories
+from taskloom_core.model import limits
+from taskloom_core.model.errors import InvalidInputError, NotFoundError, UnavailableError
+from taskloom_core.model.inputs import (
     Changes,
     ClaimRequest,
     Extension,
@@ -25,8 +25,7 @@ from orchestrator.inputs import (
     Todo,
     Verdict,
 )
-from orchestrator.memory.store import Memories
-from orchestrator.models import (
+from taskloom_core.model.outputs import (
     Added,
     Affected,
     Briefing,
@@ -43,12 +42,17 @@ from orchestrator.models import (
     Task,
     Worker,
 )
-from orchestrator.parsing import parse, task_number
-from orchestrator.places import Place
-from orchestrator.plans import Draft
-from orchestrator.requests import Request
-from orchestrator.settings import Settings
-from orchestrator.sweeper import INTERVAL, sweep
+from taskloom_core.model.parsing import parse, task_number
+from taskloom_core.planning import submission
+from taskloom_core.planning.drafts import Draft
+from taskloom_core.projects.places import Place
+from taskloom_core.projects.settings import Settings
+from taskloom_core.reading import handler_catalog, listing, results
+from taskloom_core.store.connection import Server
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.request_ids import Request
+from taskloom_core.store.sweeper import INTERVAL, sweep
+from taskloom_core.store.wire import decode_replies, encode_edits
 
 Id = str | int
 Fields = Mapping[str, Any]
@@ -93,7 +97,7 @@ class Orchestrator:
         """Store a plan, whole or not at all. A named one is stored once, unless `again` asks for a new run of it."""
         plan = parse(Plan, plan)
         draft, configs = Draft(plan.subtasks, plan.main_task), [subtask.execution_config for subtask in plan.subtasks]
-        warnings = catalog.check(self.engine, configs, draft.label)
+        warnings = handler_catalog.check(self.engine, configs, draft.label)
         named = plan.group_id and {
             "name": plan.group_id,
             "fingerprint": submission.fingerprint(plan),
@@ -105,7 +109,7 @@ class Orchestrator:
         return Group(
             group_id=reply.get("group_id", ""),
             main_task_id=f"t{first}",
-            task_ids=views.ids(range(first + 1, first + draft.count)),
+            task_ids=decode_replies.ids(range(first + 1, first + draft.count)),
             created="repeated" not in reply,
             warnings=warnings,
         )
@@ -123,7 +127,7 @@ class Orchestrator:
         draft = Draft([todo])
         if memories:
             draft.rest(0).setdefault("texts", {})["links"] = self.memories.links(memories)
-        catalog.check(self.engine, [todo.execution_config], draft.label)
+        handler_catalog.check(self.engine, [todo.execution_config], draft.label)
         return _task_in(submission.send(self.engine, draft, self._request(request_id), group=todo.group_id, show=True))
 
     def add_subtasks(
@@ -137,16 +141,16 @@ class Orchestrator:
         """Put tasks under a stored one. That makes it a container, and ends its attempt if it has one."""
         checked = parse(Extension, {"subtasks": subtasks}).subtasks
         draft = Draft(checked)
-        warnings = catalog.check(self.engine, [subtask.execution_config for subtask in checked], draft.label)
+        warnings = handler_catalog.check(self.engine, [subtask.execution_config for subtask in checked], draft.label)
         args = {"parent": task_number(task_id), "token": token or None, "user": self.user}
         first = submission.send(self.engine, draft, self._request(request_id), **args)["first"]
-        return Added(task_ids=views.ids(range(first, first + draft.count)), warnings=warnings)
+        return Added(task_ids=decode_replies.ids(range(first, first + draft.count)), warnings=warnings)
 
     # Reading
 
     def get(self, task_id: Id, *, container_result: bool = True) -> Task:
         """A whole task. A finished container's result is the list of its children's, unless that is declined."""
-        task = views.task(self.engine.read("get", {"ids": [task_number(task_id)]})[0])
+        task = decode_replies.task(self.engine.read("get", {"ids": [task_number(task_id)]})[0])
         return self._with_result(task) if container_result else task
 
     def _with_result(self, task: Task) -> Task:
@@ -183,7 +187,7 @@ class Orchestrator:
         if paging.cursor and paging.cursor[0] not in "123":
             raise InvalidInputError("That cursor is from another kind of list.")
         args = {"group": group_id or None, "limit": paging.limit, "after": paging.cursor}
-        return views.page(self.engine.read("ready", args))
+        return decode_replies.page(self.engine.read("ready", args))
 
     def status(
         self, target: str | Sequence[Id], *, limit: int = 50, cursor: str | None = None, container_result: bool = True
@@ -191,7 +195,7 @@ class Orchestrator:
         """How a group stands, and why it is not moving if it isn't. `target` is its id, or a list of task ids."""
         paging = parse(Paging, {"limit": limit, "cursor": cursor})
         listing.check_cursor(paging.cursor)
-        status = views.status(
+        status = decode_replies.status(
             self.engine.read("status", _target(target) | {"limit": paging.limit, "after": paging.cursor})
         )
         if container_result and status.main_task and sum(status.counts.values()) <= _RESULTS_IN_STATUS:
@@ -200,7 +204,7 @@ class Orchestrator:
 
     def progress(self, target: str | Sequence[Id]) -> Progress:
         """Only the outcome and counts of `status`."""
-        return views.progress(self.engine.read("status", _target(target) | {"brief": True}))
+        return decode_replies.progress(self.engine.read("status", _target(target) | {"brief": True}))
 
     def graph(self, group_id: str) -> builtins.list[Row]:
         """Every task of a group, with its parent and dependencies."""
@@ -213,22 +217,22 @@ class Orchestrator:
     def overview(self, *, limit: int = 50, cursor: str | None = None) -> Overview:
         """The workspace's counts, and its groups, newest first."""
         paging = parse(Paging, {"limit": limit, "cursor": cursor})
-        return views.overview(self.engine.read("overview", {"limit": paging.limit, "after": paging.cursor}))
+        return decode_replies.overview(self.engine.read("overview", {"limit": paging.limit, "after": paging.cursor}))
 
     def handlers(self) -> builtins.list[Handler]:
-        return catalog.handlers(self.engine)
+        return handler_catalog.handlers(self.engine)
 
     def workers(self) -> builtins.list[Worker]:
         """The workspace's live workers, ours and stock."""
-        return catalog.workers(self.engine)
+        return handler_catalog.workers(self.engine)
 
     def is_offered(self, handler: str) -> bool:
         """Whether a live worker runs this handler."""
-        return handler in catalog.live(self.engine, [handler])
+        return handler in handler_catalog.live(self.engine, [handler])
 
     def why_unserved(self, handler: str) -> str | None:
         """Why no worker would run this handler for this checkout, if none would."""
-        return None if self.is_offered(handler) else catalog.missing(self.engine, handler)
+        return None if self.is_offered(handler) else handler_catalog.missing(self.engine, handler)
 
     def wait(
         self,
@@ -272,12 +276,12 @@ class Orchestrator:
     ) -> Change:
         """Edit a task, and move it to a `state`, all or nothing. See `Changes`. `memories` replace its links."""
         changes = parse(Changes, _merged(changes, fields))
-        args = edits.arguments(changes)
+        args = encode_edits.arguments(changes)
         if state:
             args["state"] = parse(StateChange, {"state": state}).state
         if memories is not None:
             args["texts"]["links"] = bool(memories) and self.memories.links(memories)
-        catalog.check(self.engine, [changes.execution_config], lambda _: f"t{task_number(task_id)}")
+        handler_catalog.check(self.engine, [changes.execution_config], lambda _: f"t{task_number(task_id)}")
         return self._update(task_id, args, request_id)
 
     def set_state(
@@ -293,7 +297,7 @@ class Orchestrator:
     ) -> Change:
         """Move a task. `pending` retries it or gives it back, and `running` with the token renews a claim."""
         move = parse(StateChange, {"state": state, "claimToken": token, "error": error, "note": note})
-        return self._update(task_id, edits.move_arguments(move, result), request_id)
+        return self._update(task_id, encode_edits.move_arguments(move, result), request_id)
 
     def start(self, task_id: Id) -> Change:
         """Take a task with no token and no lease."""
@@ -320,14 +324,16 @@ class Orchestrator:
         args |= {"id": task_number(task_id), "user": self.user, "client": self.client and self.client.id}
         args["checkout"] = self.engine.place.checkout if args.get("handler") else None
         reply = self.engine.write("update", args, self._request(request_id))
-        return Change.model_validate(views.effects(reply) | views.cancelled(reply) | {"task": _task_in(reply)})
+        return Change.model_validate(
+            decode_replies.effects(reply) | decode_replies.cancelled(reply) | {"task": _task_in(reply)}
+        )
 
     def reset(self, task_id: Id, *, dependents: bool = False, request_id: str | None = None) -> Affected:
         """Start a task, and all in it, again from the first attempt; with `dependents`, all that follow it too."""
         reply = self.engine.write(
             "reset", {"id": task_number(task_id), "dependents": dependents}, self._request(request_id)
         )
-        return Affected.model_validate(views.affected(reply))
+        return Affected.model_validate(decode_replies.affected(reply))
 
     def delete(self, task_id: Id, *, force: bool = False, request_id: str | None = None) -> Deletion:
         """Delete a task. Its dependents inherit its dependencies.
@@ -335,7 +341,7 @@ class Orchestrator:
         It takes `force` if it has subtasks, is unfinished and has dependents, or has a result that is still needed.
         """
         reply = self.engine.write("delete", {"id": task_number(task_id), "force": force}, self._request(request_id))
-        return Deletion.model_validate(views.effects(reply) | views.affected(reply))
+        return Deletion.model_validate(decode_replies.effects(reply) | decode_replies.affected(reply))
 
     # Working as an agent
 
@@ -350,7 +356,9 @@ class Orchestrator:
         """Claim ready tasks that name no handler, waiting up to `wait` seconds for one. See `ClaimRequest`."""
         request, began = parse(ClaimRequest, _merged(request, fields)), time.monotonic()
         while True:
-            made, event = claims.claim(self._delivery(), self.user, self.client, request, self._request(request_id))
+            made, event = agent_claims.claim(
+                self._delivery(), self.user, self.client, request, self._request(request_id)
+            )
             if made or time.monotonic() >= began + wait:
                 return made
             self._await_event(event, began + wait)
@@ -360,8 +368,8 @@ class Orchestrator:
         """This caller's claims, those that gone clients have abandoned, and how the workspace stands."""
         return resuming.briefing(self._delivery(), self.user, self.client, agent, with_claims=with_claims)
 
-    def _delivery(self) -> claims.Delivery:
-        return claims.Delivery(self.engine)
+    def _delivery(self) -> agent_claims.Delivery:
+        return agent_claims.Delivery(self.engine)
 
 
 def pace(began: float, progress: Progress | None = None) -> float:
@@ -378,10 +386,10 @@ def _merged(given: object, fields: dict[str, Any]) -> object:
     return {**dict(given or {}), **fields}  # type: ignore[call-overload]
 
 
-def _task_in(reply: views.Raw) -> Task:
+def _task_in(reply: decode_replies.Raw) -> Task:
     if "task" not in reply:
         raise NotFoundError("The change was made, and the task has since been deleted.")
-    return views.task(reply["task"])
+    return decode_replies.task(reply["task"])
 
 
 def _target(target: str | Sequence[Id]) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 from click.shell_completion import CompletionItem
 
-from orchestrator import InvalidInputError, NotFoundError, Orchestrator, TaskloomError
-from orchestrator.inputs import State
-from orchestrator.logs import printable
-from taskloom.commands import options
+from taskloom.cli import options
+from taskloom_core import InvalidInputError, NotFoundError, Orchestrator, TaskloomError
+from taskloom_core.logs import printable
+from taskloom_core.model.inputs import State
 
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator import InvalidInputError
-from orchestrator.project import FILE_NAME, Project
-from orchestrator.settings import Settings, read_file
+from taskloom_core import InvalidInputError
+from taskloom_core.projects.discovery import FILE_NAME, Project
+from taskloom_core.projects.settings import Settings, read_file
 
 
 class Borrowed(NamedTuple):

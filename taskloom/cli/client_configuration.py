@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from orchestrator import InvalidInputError
-from orchestrator.connection import redact
-from orchestrator.settings import SECRET_SETTINGS, Settings, given_values, read_file, variable_of
+from taskloom_core import InvalidInputError
+from taskloom_core.projects.settings import SECRET_SETTINGS, Settings, given_values, read_file, variable_of
+from taskloom_core.store.connection import redact
 
 
 def _keep_secret(settings: Settings, file: Path, name: str, text: str) -> Path:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import click
 
-from orchestrator.logs import printable
-from orchestrator.models import Row
-from taskloom import terminal
+from taskloom.cli import terminal
+from taskloom_core.logs import printable
+from taskloom_core.model.outputs import Row
 
 _SHOWN_DEPENDENCIES = 8
 _FILLS = {

@@ -2,7 +2,8 @@
 
 import click
 
-from taskloom.commands import changing, init, looking, options, run, services, serving, upkeep, workspaces
+from taskloom.cli import options
+from taskloom.cli.commands import admin, change_tasks, init, run, serve, services, show_tasks, workspaces
 
 _COMPLETION = """\b
 For shell completion, add one of these to your shell's startup file:
@@ -19,9 +20,17 @@ def main() -> None:
 
 
 for command in (
-    *(init.init, run.run, services.worker, services.mcp, services.server, serving.serve, serving.token),
-    *(looking.status, looking.list_tasks, looking.show, looking.graph, looking.context),
-    *(upkeep.import_data, upkeep.export, upkeep.prune, upkeep.doctor, workspaces.list_workspaces),
-    *(changing.submit, changing.add, changing.done, changing.retry, changing.cancel, changing.verify, changing.delete),
+    *(init.init, run.run, services.worker, services.mcp, services.server, serve.serve, serve.token),
+    *(show_tasks.status, show_tasks.list_tasks, show_tasks.show, show_tasks.graph, show_tasks.context),
+    *(admin.import_data, admin.export, admin.prune, admin.doctor, workspaces.list_workspaces),
+    *(
+        change_tasks.submit,
+        change_tasks.add,
+        change_tasks.done,
+        change_tasks.retry,
+        change_tasks.cancel,
+        change_tasks.verify,
+        change_tasks.delete,
+    ),
 ):
     main.add_command(command)

@@ -10,10 +10,11 @@ from typing import Any
 import click
 import redis
 
-from orchestrator import InvalidInputError, Orchestrator, TaskloomError, UnavailableError, logs, workspaces
-from orchestrator.connection import Server
-from orchestrator.settings import Settings, find_project, given_values
-from taskloom import borrowed_files, terminal
+from taskloom.cli import borrowed_files, terminal
+from taskloom_core import InvalidInputError, Orchestrator, TaskloomError, UnavailableError, logs
+from taskloom_core.projects import workspaces
+from taskloom_core.projects.settings import Settings, find_project, given_values
+from taskloom_core.store.connection import Server
 
 Command = Callable[..., Any]
 

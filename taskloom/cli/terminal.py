@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import click
 
-from orchestrator import Status
-from orchestrator.inputs import State
-from orchestrator.logs import printable
-from orchestrator.models import Affected
+from taskloom_core import Status
+from taskloom_core.logs import printable
+from taskloom_core.model.inputs import State
+from taskloom_core.model.outputs import Affected
 
 COLOURS = {
     "ready": "cyan", "running": "blue", "scheduled": "yellow", "verifying": "magenta", "waiting": "magenta",

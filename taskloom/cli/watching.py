@@ -7,14 +7,14 @@ from typing import IO
 
 import click
 
-from orchestrator import NotFoundError, Orchestrator, UnavailableError
-from orchestrator.client import pace
-from orchestrator.feed import Feed
-from orchestrator.inputs import State
-from orchestrator.logs import printable
-from orchestrator.models import Progress, Row
-from orchestrator.sweeper import sweep
-from taskloom import terminal
+from taskloom.cli import terminal
+from taskloom_core import NotFoundError, Orchestrator, UnavailableError
+from taskloom_core.client import pace
+from taskloom_core.logs import printable
+from taskloom_core.model.inputs import State
+from taskloom_core.model.outputs import Progress, Row
+from taskloom_core.store.event_feed import Feed
+from taskloom_core.store.sweeper import sweep
 
 _NOTABLE = ("completed", "failed", "scheduled", "verifying", "cancelled")
 _SHOWN_RUNNING = 8

@@ -9,12 +9,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from orchestrator import InvalidInputError, UnavailableError, workspaces
-from orchestrator.connection import Server
-from orchestrator.engine import Engine
-from orchestrator.project import Project, workspace_name
-from orchestrator.settings import Settings, read_file
-from taskloom import borrowed_files
+from taskloom.cli import borrowed_files
+from taskloom_core import InvalidInputError, UnavailableError
+from taskloom_core.projects import workspaces
+from taskloom_core.projects.discovery import Project, workspace_name
+from taskloom_core.projects.settings import Settings, read_file
+from taskloom_core.store.connection import Server
+from taskloom_core.store.engine import Engine
 
 # For each workspace that `init` has handed to a project with work in it, that project and its file.
 _KEEPERS = "taskloom-projects"

@@ -7,13 +7,14 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-from orchestrator import InvalidInputError, limits
-from orchestrator.transfer import lines
-from orchestrator.transfer.records import Cargo
 from taskloom.trackers import aiya, memtask, taskmaster
 from taskloom.trackers.values import decode
+from taskloom_core import InvalidInputError
+from taskloom_core.admin.transfer import export_file
+from taskloom_core.admin.transfer.records import Cargo
+from taskloom_core.model import limits
 
-_OUR_HEADER = re.compile(rf'\s*\{{\s*"{lines.HEADER}"\s*:\s*\{{[^{{}}]*"format"')
+_OUR_HEADER = re.compile(rf'\s*\{{\s*"{export_file.HEADER}"\s*:\s*\{{[^{{}}]*"format"')
 _OPENING = 4_096  # characters that tell our export from the rest
 
 
@@ -21,7 +22,7 @@ def _read_file(file: TextIO, path: Path) -> Cargo:
     """It may be a pipe, so it is read once. Only another tracker's file is held whole, and so has a limit."""
     text, most = file.read(_OPENING), limits.IMPORT_BYTES
     if _OUR_HEADER.match(text):
-        return lines.read(chain(StringIO(text + file.readline()), file))
+        return export_file.read(chain(StringIO(text + file.readline()), file))
     if os.fstat(file.fileno()).st_size > most or len(text := text + file.read(most)) > most:
         raise InvalidInputError(f"{path} is longer than the limit of {most:,} bytes.")
     data = decode(text, path)

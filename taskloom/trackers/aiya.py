@@ -4,12 +4,13 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from orchestrator import InvalidInputError, codec, limits
-from orchestrator.inputs import ExecutionConfig
-from orchestrator.parsing import parse
-from orchestrator.transfer.records import Cargo
 from taskloom.trackers.foreign import Builder
 from taskloom.trackers.values import keyword, listed, objects, part, tags, text
+from taskloom_core import InvalidInputError
+from taskloom_core.admin.transfer.records import Cargo
+from taskloom_core.model import json_values, limits
+from taskloom_core.model.inputs import ExecutionConfig
+from taskloom_core.model.parsing import parse
 
 
 def _take_config(config: dict[str, Any]) -> dict[str, Any]:
@@ -18,7 +19,7 @@ def _take_config(config: dict[str, Any]) -> dict[str, Any]:
     for name in config.keys() & {"toolsRequired", "params", "retryOnFailure"}:
         with suppress(InvalidInputError):
             parse(ExecutionConfig, {name: config[name]})
-            codec.encode(config[name], name)
+            json_values.encode(config[name], name)
             taken[name] = config.pop(name)
     return taken
 

@@ -9,12 +9,13 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import Any
 
-from orchestrator import InvalidInputError, limits
-from orchestrator.inputs import State
-from orchestrator.memory.store import Memory, Metadata
-from orchestrator.parsing import parse
-from orchestrator.transfer.records import OTHER_FIELDS, Cargo, TaskRecord
 from taskloom.trackers.values import as_lines, instant, keyword, text
+from taskloom_core import InvalidInputError
+from taskloom_core.admin.transfer.records import OTHER_FIELDS, Cargo, TaskRecord
+from taskloom_core.memory.store import Memory, Metadata
+from taskloom_core.model import limits
+from taskloom_core.model.inputs import State
+from taskloom_core.model.parsing import parse
 
 _DONE = {"done", "completed", "complete"}
 _CANCELLED = {"cancelled", "canceled"}

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from orchestrator import InvalidInputError, limits
-from orchestrator.settings import read_text
-from orchestrator.transfer.records import Cargo
 from taskloom.trackers.foreign import Builder
 from taskloom.trackers.values import decode, instant, listed, objects, part, tags, text
+from taskloom_core import InvalidInputError
+from taskloom_core.admin.transfer.records import Cargo
+from taskloom_core.model import limits
+from taskloom_core.projects.settings import read_text
 
 _FOLDERS = ("tasks", "memories", "contexts")
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from orchestrator.transfer.records import Cargo, TaskRecord
 from taskloom.trackers.foreign import Builder
 from taskloom.trackers.values import listed, objects, part, text
+from taskloom_core.admin.transfer.records import Cargo, TaskRecord
 
 _SECTIONS = {"description": "", "details": "## Details\n\n", "testStrategy": "## Test strategy\n\n"}
 

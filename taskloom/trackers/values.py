@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from orchestrator import InvalidInputError, json_slips
-from orchestrator.inputs import moment
+from taskloom_core import InvalidInputError
+from taskloom_core.model import json_slips
+from taskloom_core.model.inputs import moment
 
 
 class Decimal(float):

@@ -13,16 +13,16 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 
-from mcp_gateway.guard import Guard, refusal
-from mcp_gateway.http import Endpoint
-from mcp_gateway.tokens import Identity, Tokens
-from mcp_gateway.toolset import ForbiddenError, Toolset
-from mcp_gateway.toolsets import load
-from mcp_gateway.workspaces import Workspaces
-from orchestrator import ConflictError, InvalidInputError, NotFoundError, StoreError, TaskloomError
-from orchestrator.engine import Engine
-from orchestrator.settings import Settings
 from taskloom.web import board, dashboard, metrics, signin
+from taskloom_core import ConflictError, InvalidInputError, NotFoundError, StoreError, TaskloomError
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.engine import Engine
+from taskloom_mcp.authentication.guard import Guard, refusal
+from taskloom_mcp.authentication.tokens import Identity, Tokens
+from taskloom_mcp.tools.toolset import ForbiddenError, Toolset
+from taskloom_mcp.toolsets import load
+from taskloom_mcp.transports.http import Endpoint
+from taskloom_mcp.workspaces import Workspaces
 
 log = logging.getLogger("taskloom.gateway")
 

@@ -13,11 +13,11 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from mcp_gateway.hub import News
-from mcp_gateway.toolset import Call, Toolset
-from mcp_gateway.workspaces import Workspaces
-from orchestrator import InvalidInputError, NotFoundError
 from taskloom.web import pages
+from taskloom_core import InvalidInputError, NotFoundError
+from taskloom_mcp.events.hub import News
+from taskloom_mcp.tools.toolset import Call, Toolset
+from taskloom_mcp.workspaces import Workspaces
 
 _STATIC = Path(__file__).with_name("static")
 _POLICY = (

@@ -8,7 +8,7 @@ from flask import Flask, Response, abort, request
 from rq.exceptions import InvalidJobOperation, NoSuchJobError
 from rq_dashboard import default_settings, web
 
-from orchestrator.rq_prefix import RqConnection
+from taskloom_core.store.rq_prefix import RqConnection
 
 # Its pages have inline scripts, and build their templates with eval.
 _POLICY = (

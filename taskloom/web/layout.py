@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import fast_sugiyama
 
-from orchestrator.models import Row
+from taskloom_core.model.outputs import Row
 
 Edge = tuple[str, str]
 Places = dict[str, tuple[float, float]]

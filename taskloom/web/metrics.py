@@ -8,10 +8,10 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from mcp_gateway.pauses import HurriedEngine, PausedError
-from orchestrator import catalog
-from orchestrator.engine import Engine
-from orchestrator.fields import PRIORITY_NAMES
+from taskloom_core.reading import handler_catalog
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire.encode_tasks import PRIORITY_NAMES
+from taskloom_mcp.paused_workspaces import HurriedEngine, PausedError
 
 
 class _Figures(Collector):
@@ -36,7 +36,7 @@ class _Figures(Collector):
         for workspace in self._engine.workspaces():
             engine = HurriedEngine(self._engine.server, workspace)
             try:
-                found, queues = engine.read("metrics", {}), list(catalog.queues(engine))
+                found, queues = engine.read("metrics", {}), list(handler_catalog.queues(engine))
             except PausedError:
                 paused.add_metric([workspace], 1)
                 continue

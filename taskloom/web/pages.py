@@ -4,12 +4,15 @@ import json
 from collections.abc import Callable
 from typing import Any, get_args
 
-from mcp_gateway.toolset import Call
-from orchestrator import InvalidInputError, Task, excerpts, views, workspaces
-from orchestrator.inputs import State
-from orchestrator.models import Row
-from orchestrator.outlines import Outline
 from taskloom.web import layout
+from taskloom_core import InvalidInputError, Task
+from taskloom_core.model.inputs import State
+from taskloom_core.model.outputs import Row
+from taskloom_core.projects import workspaces
+from taskloom_core.reading import result_excerpts
+from taskloom_core.store.wire import decode_replies
+from taskloom_core.todos.private_lists import Outline
+from taskloom_mcp.tools.toolset import Call
 
 Query = dict[str, str]
 Data = dict[str, Any]
@@ -69,7 +72,7 @@ def kanban(call: Call, query: Query) -> Data:
 def _result_text(call: Call, task: Task) -> str | None:
     result = task.result
     if task.has_container_result:
-        text, _, length = excerpts.beginning(call.tasks.engine, task.id[1:], _SHOWN_CHARACTERS)
+        text, _, length = result_excerpts.beginning(call.tasks.engine, task.id[1:], _SHOWN_CHARACTERS)
         if length is None:
             return text + _THE_REST
         result = json.loads(text)
@@ -101,7 +104,7 @@ def graph(call: Call, query: Query) -> Data:
     rows = [row for row in tasks.graph(group) if row.parent_id]
     outside = {need for row in rows for need in row.dependencies or ()} - {row.id for row in rows}
     others = tasks.engine.read("cards", {"ids": [task_id[1:] for task_id in sorted(outside)[:_MOST_OUTSIDE]]})
-    rows += (Row(id=row["id"], title=row["title"], state=row["state"]) for row in views.rows(others))
+    rows += (Row(id=row["id"], title=row["title"], state=row["state"]) for row in decode_replies.rows(others))
     known = {row.id for row in rows}
     edges = tuple(edge for edge in layout.edges_of(rows) if edge[0].removesuffix(":start") in known)
     return {

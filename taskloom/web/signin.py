@@ -8,9 +8,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from mcp_gateway.guard import SIGN_IN, cookie_name
-from mcp_gateway.threads import on_shared_thread
-from mcp_gateway.tokens import FOR_BROWSER, Tokens, digest
+from taskloom_mcp.authentication.guard import SIGN_IN, cookie_name
+from taskloom_mcp.authentication.tokens import FOR_BROWSER, Tokens, digest
+from taskloom_mcp.threads import on_shared_thread
 
 _COOKIE_SECONDS = 30 * 86_400
 _LONGEST_FORM = 1_000

@@ -4,8 +4,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from mcp_gateway.tokens import Identity, Tokens
 from support.programs import gateway
+from taskloom_mcp.authentication.tokens import Identity, Tokens
 
 expect.set_options(timeout=20_000)
 

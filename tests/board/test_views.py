@@ -2,11 +2,11 @@ import re
 
 from playwright.sync_api import expect
 
-from orchestrator.outlines import Space
 from support.clients import token_for, web_client
 from support.programs import gateway, stop, worker
 from support.store import finish, job, plan
 from support.waiting import until
+from taskloom_core.todos.private_lists import Space
 
 HOSTILE = '<img src=x onerror="document.title=`owned`"><script>document.title="owned"</script>'
 

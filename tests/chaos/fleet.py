@@ -10,6 +10,7 @@ import psutil
 
 from support.programs import TASKLOOM, is_alive
 from support.waiting import until
+from taskloom_workers.supervisor.ancestry import CHILD_MODULE
 
 HANDLERS = str(Path(__file__).with_name("handlers.py"))
 _MARK = "CHAOS_FLEET"
@@ -42,7 +43,7 @@ class Member:
     def child(self):
         """The process in which a worker runs handlers, if it has one just now."""
         with suppress(psutil.Error):
-            return next((one for one in self.process.children() if "workers.child" in one.cmdline()), None)
+            return next((one for one in self.process.children() if CHILD_MODULE in one.cmdline()), None)
 
     def kill(self):
         self.killed = True

@@ -21,13 +21,13 @@ import psutil
 
 from chaos.fleet import Fleet, send
 from chaos.handlers import entries
-from orchestrator import Orchestrator
 from support.clients import over_http
 from support.programs import is_alive
 from support.proxy import Proxy
 from support.servers import RedisServer
 from support.store import job, plan, problems
 from support.waiting import until
+from taskloom import Orchestrator
 
 RERUN_TARGET, OUTAGE, SLEEP, TIMEOUT = 15, 60, 35, 20
 _starting = threading.Lock()  # one at a time, so that trials don't slow each other

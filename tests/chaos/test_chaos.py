@@ -20,10 +20,10 @@ from chaos.judge import judge, stored
 from chaos.mischief import Mischief, judge_mischief
 from chaos.storm import INTERVAL, ROUND, Storm
 from chaos.users import Gateways, Library, User, titled
-from orchestrator import Orchestrator
 from support.proxy import Proxy
 from support.servers import RedisServer
 from support.store import problems, random_graph
+from taskloom import Orchestrator
 
 FAULTS, SEED = int(os.environ.get("FAULTS", ROUND)), int(os.environ.get("SEED", 1))
 PLAN = os.environ.get("PLAN") and Path(os.environ["PLAN"]).resolve()

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from chaos.handlers import begin, note
 from chaos.judge import Submission
-from orchestrator import StaleClaimError
-from orchestrator.errors import UnavailableError
 from support.clients import over_http
 from support.store import job
+from taskloom import StaleClaimError
+from taskloom_core.model.errors import UnavailableError
 
 _EXPECTED = ("Can't reach Redis", "is no longer held")
 _LEASE_SECONDS = 4

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from orchestrator.settings import Settings
 from support.programs import TASKLOOM, running, taskloom
 from support.store import job, plan
 from support.waiting import until
-from taskloom.cli import main
+from taskloom.cli.main import main
+from taskloom_core.projects.settings import Settings
 
 
 def cli(*arguments, code=0):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import Orchestrator, ResultOf
-from orchestrator.outlines import Space
 from support.programs import taskloom, taskloom_json, worker, write_plan
 from support.store import finish, job, plan, problems
+from taskloom import Orchestrator, ResultOf
+from taskloom_core.todos.private_lists import Space
 
 
 def by_title(tasks):

@@ -4,7 +4,7 @@ import inspect
 import json
 from pathlib import Path
 
-from mcp_gateway.toolsets import load
+from taskloom_mcp.toolsets import load
 
 PAGE = Path(__file__).parents[2] / "docs/tools.md"
 INTRODUCTION = """# Tools

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import limits
-from orchestrator.library import LUA_DIRECTORY
-from orchestrator.settings import Settings
 from support.programs import ROOT, taskloom, worker
 from support.store import finish, job
-from taskloom.cli import main
-from workers.templates import Template
+from taskloom.cli.main import main
+from taskloom_core.model import limits
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.lua_loader import LUA_DIRECTORY
+from taskloom_workers.handlers.command_templates import Template
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -32,7 +32,7 @@ def test_the_tool_reference_is_current():
 
 
 def test_the_state_diagram_is_the_engines_table():
-    table = re.search(r"local MOVES = \{(.*?)\n\}", (LUA_DIRECTORY / "states.lua").read_text(), re.DOTALL)[1]
+    table = re.search(r"local MOVES = \{(.*?)\n\}", (LUA_DIRECTORY / "model/states.lua").read_text(), re.DOTALL)[1]
     moves = {
         (state, to) for state, row in re.findall(r"(\w+) = \{(.*?)\}", table) for to in re.findall(r"(\w+) = true", row)
     }

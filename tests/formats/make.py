@@ -7,13 +7,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from mcp_gateway.tokens import Identity, Tokens
-from orchestrator import Orchestrator, ResultOf
-from orchestrator.outlines import Space
-from orchestrator.session import Session
-from orchestrator.transfer import lines
 from support.servers import RedisServer
 from support.store import job, plan
+from taskloom import Orchestrator, ResultOf
+from taskloom_core.admin.transfer import export_file
+from taskloom_core.claiming.worker_session import Session
+from taskloom_core.todos.private_lists import Space
+from taskloom_mcp.authentication.tokens import Identity, Tokens
 
 READERS = {
     "hash": lambda client, key: ["HSET", key, *(part for pair in client.hgetall(key).items() for part in pair)],
@@ -68,7 +68,7 @@ def fill(tasks):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder)) as server:
         with Orchestrator.connect(server.url, workspace="default", user="ada") as tasks:
-            fixture = fill(tasks) | {"export": [*map(json.loads, lines.export(tasks.engine))]}
+            fixture = fill(tasks) | {"export": [*map(json.loads, export_file.export(tasks.engine))]}
         client = server.client
         lasting = [key for key in sorted(client.scan_iter()) if client.ttl(key) < 0]
         fixture["commands"] = [READERS[client.type(key).decode()](client, key) for key in lasting]

@@ -5,22 +5,22 @@ from pathlib import Path
 
 import pytest
 
-from mcp_gateway.tokens import Tokens, digest
-from orchestrator import ResultOf
-from orchestrator.transfer import importing, lines
 from support.programs import worker
 from support.store import elapse, problems
+from taskloom import ResultOf
+from taskloom_core.admin.transfer import export_file, importing
+from taskloom_mcp.authentication.tokens import Tokens, digest
 
 FIXTURES = sorted(Path(__file__).parent.glob("format-*.json"))
 
 
 def exported(tasks):
-    return content(lines.export(tasks.engine))
+    return content(export_file.export(tasks.engine))
 
 
 def content(export):
     """What an export says, whichever format it is in. Format 1 has no fingerprints or leases."""
-    cargo = lines.read(export)
+    cargo = export_file.read(export)
     found = [cargo.task(entry.key) for entry in cargo.entries()]
     for task in found:
         task.fingerprint = task.execution_status.lease_expires_at = None
@@ -49,5 +49,5 @@ def test_a_store_of_a_released_format_opens_whole_and_its_work_goes_on(tasks, se
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
 def test_an_export_of_a_released_format_imports(tasks, path):
     export = json.loads(path.read_text())["export"]
-    report = importing.run(tasks.engine, lines.read(map(json.dumps, export)))
+    report = importing.run(tasks.engine, export_file.read(map(json.dumps, export)))
     assert (report.tasks, report.memories, report.private_items, report.left_out) == (11, 1, 3, [])

@@ -4,19 +4,19 @@ import json
 
 import pytest
 
-from mcp_gateway import replies
-from mcp_gateway.threads import Threads
-from mcp_gateway.tokens import Identity
-from mcp_gateway.toolset import Call
-from mcp_gateway.toolsets.memory import memory
-from mcp_gateway.toolsets.tasks import one_group, one_task
-from mcp_gateway.toolsets.tasks import tasks as toolset
-from mcp_gateway.workspaces import Workspace
-from orchestrator import ResultOf
-from orchestrator.connection import Server
-from orchestrator.engine import Engine
 from support.store import plan
+from taskloom import ResultOf
 from taskloom.web import pages
+from taskloom_core.store.connection import Server
+from taskloom_core.store.engine import Engine
+from taskloom_mcp.authentication.tokens import Identity
+from taskloom_mcp.threads import Threads
+from taskloom_mcp.tools import replies
+from taskloom_mcp.tools.toolset import Call
+from taskloom_mcp.toolsets.memory import memory
+from taskloom_mcp.toolsets.tasks import one_group, one_task
+from taskloom_mcp.toolsets.tasks import tasks as toolset
+from taskloom_mcp.workspaces import Workspace
 
 pytestmark = pytest.mark.anyio
 

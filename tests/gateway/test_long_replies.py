@@ -6,9 +6,9 @@ import re
 import pytest
 from mcp import MCPError
 
-from orchestrator.session import Session
 from support.clients import over_stdio
 from support.store import plan
+from taskloom_core.claiming.worker_session import Session
 
 pytestmark = pytest.mark.anyio
 

@@ -4,18 +4,19 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mcp_gateway.threads import Threads
-from mcp_gateway.tokens import Identity
-from mcp_gateway.toolset import Call
-from mcp_gateway.toolsets import load
-from mcp_gateway.workspaces import Workspace
-from orchestrator import ConflictError, NotFoundError, Orchestrator, clients
-from orchestrator.clients import Client
-from orchestrator.outlines import Space
-from orchestrator.parsing import parse
 from support.clients import over_http, over_stdio, token_for
 from support.programs import gateway, taskloom, taskloom_json
 from support.waiting import until
+from taskloom import ConflictError, NotFoundError, Orchestrator
+from taskloom_core.claiming import mcp_clients
+from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.model.parsing import parse
+from taskloom_core.todos.private_lists import Space
+from taskloom_mcp.authentication.tokens import Identity
+from taskloom_mcp.threads import Threads
+from taskloom_mcp.tools.toolset import Call
+from taskloom_mcp.toolsets import load
+from taskloom_mcp.workspaces import Workspace
 
 pytestmark = pytest.mark.anyio
 
@@ -97,7 +98,7 @@ async def test_two_gateways_keep_their_own_work_and_a_new_one_takes_up_a_killed_
                 assert (await early.TODO(action="list"))["todos"] == []
             finally:
                 process.kill()
-            until(lambda: not clients.live(tasks.engine, [a_id], None))
+            until(lambda: not mcp_clients.live(tasks.engine, [a_id], None))
         async with over_stdio(*flags) as restarted:
             assert (await restarted.get_current_task())["task"]["title"] == "A's first"
             assert pairs(await restarted.TODO(action="list"))[0] == ("1", "a1")

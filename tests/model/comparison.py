@@ -7,10 +7,10 @@ from hypothesis import note
 from hypothesis.stateful import RuleBasedStateMachine
 from pydantic_core import from_json
 
-from orchestrator import ConflictError, InvalidInputError, NotFoundError, Orchestrator
-from orchestrator.engine import Engine
-from orchestrator.transfer import importing, lines
 from support.store import problems
+from taskloom import ConflictError, InvalidInputError, NotFoundError, Orchestrator
+from taskloom_core.admin.transfer import export_file, importing
+from taskloom_core.store.engine import Engine
 
 from .graph import STARTED
 from .leases import Model
@@ -81,12 +81,12 @@ class Comparison(RuleBasedStateMachine):
             return
         engine = self.tasks.engine
         assert not (found := problems(self.tasks)), found
-        exported, copy = [*lines.export(engine)], Orchestrator(Engine(engine.server, "copy"), "ada")
+        exported, copy = [*export_file.export(engine)], Orchestrator(Engine(engine.server, "copy"), "ada")
         settings = engine.redis.hgetall(engine.prefix + "meta")
         engine.redis.hset(
             copy.engine.prefix + "meta", mapping={name: settings.get(name, 0) for name in (b"skew", b"budget")}
         )
-        report = importing.run(copy.engine, lines.read(exported))
+        report = importing.run(copy.engine, export_file.read(exported))
         assert not (found := report.left_out + report.remarks + problems(copy)), found
         # Workers and agents stay behind, which changes how their tasks stand, and so those tasks' containers.
         left = [task for task in self.model.tasks.values() if task.work == "running" and (task.handler or task.token)]
@@ -96,7 +96,9 @@ class Comparison(RuleBasedStateMachine):
         self.match(still := Still(copy))
         numbered = {key for key, task in still.records().items() if task.more.get("numbered")}
         assert all(task.numbered == (task.id in numbered) for task in left if not task.once), "An attempt was spent"
-        for original, copied in zip(_tasks(exported, changed), _tasks(lines.export(copy.engine), changed), strict=True):
+        for original, copied in zip(
+            _tasks(exported, changed), _tasks(export_file.export(copy.engine), changed), strict=True
+        ):
             assert copied == original, f"Imported {_only(copied, original)} for {_only(original, copied)}"
         self.tally["histories"] += 1
 

@@ -4,10 +4,10 @@ from hypothesis import note
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
-from orchestrator import NotFoundError
-from orchestrator.session import Session, interrupted
-from orchestrator.sweeper import sweep
 from support.store import elapse, jump
+from taskloom import NotFoundError
+from taskloom_core.claiming.worker_session import Session, interrupted
+from taskloom_core.store.sweeper import sweep
 
 from .choices import HANDLERS, TICK, Choices
 from .comparison import Comparison

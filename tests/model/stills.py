@@ -4,8 +4,8 @@ import copy
 
 from pydantic_core import from_json
 
-from orchestrator import Orchestrator
-from orchestrator.snapshot import Record
+from taskloom import Orchestrator
+from taskloom_core.admin.snapshot import Record
 
 # Of the many requests and tickets, the checker reads only the names.
 _READ_ALL = """

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from orchestrator import Orchestrator
+from taskloom import Orchestrator
 
 from .machine import Machine
 

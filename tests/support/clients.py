@@ -6,8 +6,8 @@ import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from mcp_gateway.tokens import Identity, Tokens
 from support.programs import TASKLOOM
+from taskloom_mcp.authentication.tokens import Identity, Tokens
 
 
 class Agent:

@@ -3,7 +3,7 @@ import subprocess
 from contextlib import chdir
 from pathlib import Path
 
-from orchestrator.settings import Settings
+from taskloom_core.projects.settings import Settings
 
 
 def git(directory, *arguments):

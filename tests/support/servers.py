@@ -3,8 +3,8 @@ import subprocess
 
 import redis
 
-from orchestrator import embedded
 from support.waiting import until
+from taskloom_core.store.embedded import embedded_server
 
 
 def free_port():
@@ -23,7 +23,7 @@ class RedisServer:
         self.client = redis.Redis.from_url(self.url)
 
     def start(self):
-        command = [embedded.binary(), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        command = [embedded_server.binary(), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         self.process = subprocess.Popen(
             [*command, "--dir", self.directory, "--logfile", "redis.log", "--appendonly", "yes", *self.options],
             restore_signals=False,  # so that a limit on file size looks like a full disk

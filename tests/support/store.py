@@ -1,9 +1,9 @@
 import random
 
-from orchestrator.audit import Audit
-from orchestrator.outlines import Space
-from orchestrator.snapshot import Snapshot
-from orchestrator.sweeper import sweep
+from taskloom_core.admin.audit import Audit
+from taskloom_core.admin.snapshot import Snapshot
+from taskloom_core.store.sweeper import sweep
+from taskloom_core.todos.private_lists import Space
 
 
 def problems(tasks):

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
-from orchestrator import Orchestrator
 from support.clients import over_http, token_for
 from support.programs import gateway
 from support.store import job, plan
 from support.waiting import until
+from taskloom import Orchestrator
 
 pytestmark = pytest.mark.anyio
 

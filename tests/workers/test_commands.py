@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import InvalidInputError, ResultOf
 from support.programs import child_of, is_alive, started, taskloom, worker
 from support.store import finish, job, plan
 from support.waiting import until
+from taskloom import InvalidInputError, ResultOf
 
 REPORT = """import json, os, sys
 print(json.dumps(dict(argv=sys.argv[1:], stdin=sys.stdin.read(), cwd=os.getcwd(), env=dict(os.environ))))"""

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import InvalidInputError, ResultOf
 from support.programs import record, taskloom, worker
 from support.store import elapse, finish, job, plan
 from support.waiting import until
+from taskloom import InvalidInputError, ResultOf
 
 EXACT = {
     "empty": [],

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import InvalidInputError
-from orchestrator.settings import Settings
 from support.programs import ROOT, is_alive, running, worker
 from support.servers import free_port
 from support.store import finish, job
 from support.waiting import until
-from workers.offered import connected, load
-from workers.outcomes import HandlerError, ReportedFailureError
+from taskloom import InvalidInputError
+from taskloom_core.projects.settings import Settings
+from taskloom_workers.handlers.outcomes import HandlerError, ReportedFailureError
+from taskloom_workers.handlers.registry import connected, load
 
 SERVER = str(ROOT / "tests/support/tool_server.py")
 ADD = job("tools.add", {"a": 1, "b": 2})

@@ -9,16 +9,16 @@ import psutil
 import pytest
 from rq import Worker
 
-from orchestrator.connection import Server
-from orchestrator.session import Session
-from orchestrator.settings import Settings
 from support.programs import HANDLERS, child_of, is_alive, record, started, worker
 from support.proxy import Proxy
 from support.store import elapse, job, plan
 from support.waiting import until
-from workers import supervisor
-from workers.deadlines import GRACE
-from workers.pool import Pool
+from taskloom_core.claiming.worker_session import Session
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.connection import Server
+from taskloom_workers.supervisor import supervisor
+from taskloom_workers.supervisor.frozen_children import GRACE
+from taskloom_workers.supervisor.pool import Pool
 
 TIMEOUT = 5
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from rq import Queue, Worker
 from rq.command import send_shutdown_command, send_stop_job_command
 
-from orchestrator import ResultOf
 from support.programs import BIN, HANDLERS, record, running, started, worker
 from support.store import job, plan
 from support.waiting import until
+from taskloom import ResultOf
 
 
 def rq(server, *arguments):

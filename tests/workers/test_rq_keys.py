@@ -6,13 +6,13 @@ from rq import Queue
 from rq.registry import clean_registries
 from starlette.testclient import TestClient
 
-from orchestrator import catalog
-from orchestrator.session import Session
-from orchestrator.sweeper import sweep
 from support.programs import started, taskloom, worker, write_plan
 from support.store import job, plan, problems
 from support.waiting import until
 from taskloom.web import dashboard
+from taskloom_core.claiming.worker_session import Session
+from taskloom_core.reading import handler_catalog
+from taskloom_core.store.sweeper import sweep
 
 META = "taskloom:default:meta"
 
@@ -31,8 +31,8 @@ def test_the_stored_prefix_wins_in_the_engine_the_audit_workers_and_the_dashboar
     monkeypatch.setenv("RQ_KEY_PREFIX", "third")
     with worker():
         until(lambda: started("a"))
-        [listed] = catalog.workers(tasks.engine)
-        assert "gate_async" in catalog.live(tasks.engine, ["gate_async"])
+        [listed] = handler_catalog.workers(tasks.engine)
+        assert "gate_async" in handler_catalog.live(tasks.engine, ["gate_async"])
         assert [one["name"] for one in web.get("/0/data/workers.json").json()["workers"]] == [listed.name]
         assert "default.gate_async.medium" in web.get("/0/data/queues.json").text
         stop = '{"command": "stop-job", "job_id": "default-t2-1"}'

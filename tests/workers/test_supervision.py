@@ -1,11 +1,11 @@
 import signal
 from pathlib import Path
 
-from orchestrator import Orchestrator
 from support.programs import HANDLERS, child_of, is_alive, record, started, stop, worker
 from support.servers import RedisServer
 from support.store import elapse, job, plan, problems
 from support.waiting import until
+from taskloom import Orchestrator
 
 
 def submit(tasks, *subtasks):

@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mcp_gateway import origins
-from mcp_gateway.threads import on_shared_thread
-from mcp_gateway.tokens import Identity, Tokens, digest
-from orchestrator import StoreError
+from taskloom_core import StoreError
+from taskloom_mcp.authentication import origins
+from taskloom_mcp.authentication.tokens import Identity, Tokens, digest
+from taskloom_mcp.threads import on_shared_thread
 
 SIGN_IN = "/signin"
 _OPEN = ("/healthz", SIGN_IN)  # signing in checks its own code or token

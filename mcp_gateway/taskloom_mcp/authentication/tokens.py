@@ -8,11 +8,11 @@ from typing import Any, Literal
 from pydantic import Field
 from pydantic_core import from_json
 
-from orchestrator import NotFoundError
-from orchestrator.clients import Client
-from orchestrator.engine import Engine
-from orchestrator.inputs import Input, Name
-from orchestrator.models import Output
+from taskloom_core import NotFoundError
+from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.model.inputs import Input, Name
+from taskloom_core.model.outputs import Output
+from taskloom_core.store.engine import Engine
 
 Role = Literal["read", "write", "admin"]
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from orchestrator import TaskloomError
-from orchestrator.engine import Engine, Event
-from orchestrator.feed import Feed
+from taskloom_core import TaskloomError
+from taskloom_core.store.engine import Engine, Event
+from taskloom_core.store.event_feed import Feed
 
 _REST = 0.01  # between reads, so that a busy graph's events come in batches
 

@@ -6,10 +6,10 @@ from urllib.parse import unquote
 
 from mcp.shared.subscriptions import ResourceUpdated, ServerEvent
 
-from mcp_gateway.hub import News
-from mcp_gateway.toolset import Call
-from orchestrator import InvalidInputError, NotFoundError
-from orchestrator.parsing import task_number
+from taskloom_core import InvalidInputError, NotFoundError
+from taskloom_core.model.parsing import task_number
+from taskloom_mcp.events.hub import News
+from taskloom_mcp.tools.toolset import Call
 
 MOST_URIS = 200
 

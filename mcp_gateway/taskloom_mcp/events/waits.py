@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from mcp_gateway.cancellation import Handover
-from mcp_gateway.hub import Hub, News
-from mcp_gateway.threads import Threads
-from orchestrator import Claim, Orchestrator, TaskloomError
-from orchestrator.client import pace
-from orchestrator.inputs import ClaimRequest
-from orchestrator.models import Progress
+from taskloom_core import Claim, Orchestrator, TaskloomError
+from taskloom_core.client import pace
+from taskloom_core.model.inputs import ClaimRequest
+from taskloom_core.model.outputs import Progress
+from taskloom_mcp.events.hub import Hub, News
+from taskloom_mcp.threads import Threads
+from taskloom_mcp.tools.cancellation import Handover
 
 Target = str | tuple[str, ...]
 

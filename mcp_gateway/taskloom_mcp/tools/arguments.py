@@ -7,8 +7,9 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 from pydantic_core import from_json, to_json
 
-from orchestrator import ExecutionConfig, limits
-from orchestrator.parsing import Schema, published_name, tidy
+from taskloom_core import ExecutionConfig
+from taskloom_core.model import limits
+from taskloom_core.model.parsing import Schema, published_name, tidy
 
 Arguments = dict[str, Any]
 

@@ -6,11 +6,14 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from mcp_gateway import replies
-from orchestrator import Claim, Orchestrator, excerpts, references, results, views
-from orchestrator.claims import Delivery
-from orchestrator.engine import Engine
-from orchestrator.memory.store import Memories, Memory, memory_from, memory_number
+from taskloom_core import Claim, Orchestrator
+from taskloom_core.claiming.agent_claims import Delivery
+from taskloom_core.memory.store import Memories, Memory, memory_from, memory_number
+from taskloom_core.model import references
+from taskloom_core.reading import result_excerpts, results
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import decode_replies
+from taskloom_mcp.tools import replies
 
 # A task's own fields and a memory have limits, and are read whole. After this many bytes of them, no more are.
 _WHOLE_BYTES = 1_048_576
@@ -21,7 +24,7 @@ _A_CALL = 500
 
 def _result_within(engine: Engine, number: str, most: int) -> Any:
     """A result, or its beginning and the way to read the rest."""
-    text, _, length = excerpts.beginning(engine, number, most)
+    text, _, length = result_excerpts.beginning(engine, number, most)
     if length == len(text.encode()):
         return from_json(text)
     return replies.from_beginning(text, length, replies.read_with(f"t{number}", "result"))
@@ -48,7 +51,7 @@ class _SparingDelivery(Delivery):
         self._in_full_left -= len(raws)
         return raws
 
-    def claim(self, raw: views.Raw, token: str) -> Claim:
+    def claim(self, raw: decode_replies.Raw, token: str) -> Claim:
         claim = super().claim(raw, token)
         claim.cut = "read it with getTodo" if raw.get("brief") else None
         return claim

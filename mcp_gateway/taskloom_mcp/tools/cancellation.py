@@ -5,12 +5,12 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from mcp_gateway.hub import Hub, News
-from mcp_gateway.threads import Threads, on_shared_thread
-from mcp_gateway.tokens import digest
-from orchestrator import Claim, ConflictError, Orchestrator, TaskloomError
-from orchestrator.engine import Engine
-from orchestrator.inputs import ClaimRequest
+from taskloom_core import Claim, ConflictError, Orchestrator, TaskloomError
+from taskloom_core.model.inputs import ClaimRequest
+from taskloom_core.store.engine import Engine
+from taskloom_mcp.authentication.tokens import digest
+from taskloom_mcp.events.hub import Hub, News
+from taskloom_mcp.threads import Threads, on_shared_thread
 
 _KEPT_SECONDS = 900  # longer than any wait
 

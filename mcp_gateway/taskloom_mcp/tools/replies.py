@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from pydantic_core import from_json, to_json
 
-from orchestrator import InvalidInputError
-from orchestrator.excerpts import Excerpt
-from orchestrator.inputs import Paging
+from taskloom_core import InvalidInputError
+from taskloom_core.model.inputs import Paging
+from taskloom_core.reading.result_excerpts import Excerpt
 
 Reply = dict[str, Any]
 T = TypeVar("T")

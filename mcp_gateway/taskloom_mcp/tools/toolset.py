@@ -10,18 +10,19 @@ from typing import Any, Literal, TypeVar, get_type_hints
 import mcp_types as types
 from pydantic import BaseModel, ConfigDict
 
-from mcp_gateway.arguments import Arguments, meant, without_fillers
-from mcp_gateway.cancellation import CancelNotice
-from mcp_gateway.replies import Reply as Reply
-from mcp_gateway.sparing import SparingOrchestrator
-from mcp_gateway.threads import Threads
-from mcp_gateway.tokens import Identity
-from mcp_gateway.toolsets import MAX_WAIT
-from mcp_gateway.workspaces import Workspace
-from orchestrator import InvalidInputError, Orchestrator, TaskloomError, references
-from orchestrator.inputs import Input
-from orchestrator.outlines import Kind, Space
-from orchestrator.parsing import Schema, parse, schema_of
+from taskloom_core import InvalidInputError, Orchestrator, TaskloomError
+from taskloom_core.model import references
+from taskloom_core.model.inputs import Input
+from taskloom_core.model.parsing import Schema, parse, schema_of
+from taskloom_core.todos.private_lists import Kind, Space
+from taskloom_mcp.authentication.tokens import Identity
+from taskloom_mcp.threads import Threads
+from taskloom_mcp.tools.arguments import Arguments, meant, without_fillers
+from taskloom_mcp.tools.bounded_reads import SparingOrchestrator
+from taskloom_mcp.tools.cancellation import CancelNotice
+from taskloom_mcp.tools.replies import Reply as Reply
+from taskloom_mcp.toolsets import MAX_WAIT
+from taskloom_mcp.workspaces import Workspace
 
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])

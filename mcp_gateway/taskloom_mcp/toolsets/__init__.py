@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from orchestrator import InvalidInputError
-from orchestrator.parsing import nearest
+from taskloom_core import InvalidInputError
+from taskloom_core.model.parsing import nearest
 
 if TYPE_CHECKING:
-    from mcp_gateway.toolset import Toolset
+    from taskloom_mcp.tools.toolset import Toolset
 
 NAMES = ["tasks", "simple", "checklist", "focus", "memory"]
 MAX_WAIT = 50.0  # seconds. Most clients give up on a call after a minute.

@@ -7,13 +7,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mcp_gateway import replies
-from mcp_gateway.toolset import Call, Reply, Toolset, required
-from mcp_gateway.toolsets.sharing import shared
-from orchestrator import InvalidInputError, limits, outlines
-from orchestrator.inputs import Input, ItemId, Name, Paging, Title
-from orchestrator.outlines import Item, Status
-from orchestrator.shares import Share
+from taskloom_core import InvalidInputError
+from taskloom_core.model import limits
+from taskloom_core.model.inputs import Input, ItemId, Name, Paging, Title
+from taskloom_core.todos import private_lists
+from taskloom_core.todos.client_shares import Share
+from taskloom_core.todos.private_lists import Item, Status
+from taskloom_mcp.tools import replies
+from taskloom_mcp.tools.toolset import Call, Reply, Toolset, required
+from taskloom_mcp.toolsets.private_spaces import shared
 
 checklist = Toolset(
     "checklist",
@@ -170,4 +172,4 @@ def todo(call: Call, args: Arguments) -> Reply:
 def current(call: Call) -> str:
     """Your open todos, as a checklist with ids."""
     todos = shared(call, "list").read()
-    return replies.fit_text(outlines.checklist(todos.outline, _shown(todos)) or "There are no open todos.")
+    return replies.fit_text(private_lists.checklist(todos.outline, _shown(todos)) or "There are no open todos.")

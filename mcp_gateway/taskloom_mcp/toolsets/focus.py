@@ -4,13 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mcp_gateway import replies
-from mcp_gateway.toolset import Call, NoArguments, Reply, SnakeCase, Toolset
-from mcp_gateway.toolsets.sharing import only_watches, shared
-from orchestrator import ConflictError, NotFoundError, limits
-from orchestrator.inputs import Description, ItemId, Name, Paging, Title
-from orchestrator.outlines import Item
-from orchestrator.shares import Share
+from taskloom_core import ConflictError, NotFoundError
+from taskloom_core.model import limits
+from taskloom_core.model.inputs import Description, ItemId, Name, Paging, Title
+from taskloom_core.todos.client_shares import Share
+from taskloom_core.todos.private_lists import Item
+from taskloom_mcp.tools import replies
+from taskloom_mcp.tools.toolset import Call, NoArguments, Reply, SnakeCase, Toolset
+from taskloom_mcp.toolsets.private_spaces import only_watches, shared
 
 focus = Toolset(
     "focus",

@@ -5,12 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from mcp_gateway import replies
-from mcp_gateway.arguments import Arguments
-from mcp_gateway.sparing import Previews
-from mcp_gateway.toolset import Call, NoArguments, Reply, SnakeCase, Toolset, required
-from orchestrator import ConflictError, Task, TaskloomError, limits
-from orchestrator.inputs import (
+from taskloom_core import ConflictError, Task, TaskloomError
+from taskloom_core.memory.store import Memory
+from taskloom_core.model import limits
+from taskloom_core.model.inputs import (
     Description,
     DueDate,
     Ids,
@@ -23,8 +21,11 @@ from orchestrator.inputs import (
     TaskId,
     Title,
 )
-from orchestrator.memory.store import Memory
-from orchestrator.models import Row
+from taskloom_core.model.outputs import Row
+from taskloom_mcp.tools import replies
+from taskloom_mcp.tools.arguments import Arguments
+from taskloom_mcp.tools.bounded_reads import Previews
+from taskloom_mcp.tools.toolset import Call, NoArguments, Reply, SnakeCase, Toolset, required
 
 memory = Toolset(
     "memory",

@@ -1,8 +1,8 @@
 """How the private toolsets reach the caller's share of a list or a focus stack."""
 
-from mcp_gateway.toolset import Call
-from orchestrator.outlines import Kind
-from orchestrator.shares import SharedSpace
+from taskloom_core.todos.client_shares import SharedSpace
+from taskloom_core.todos.private_lists import Kind
+from taskloom_mcp.tools.toolset import Call
 
 
 def only_watches(call: Call) -> bool:

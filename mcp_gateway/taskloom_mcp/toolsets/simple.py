@@ -1,12 +1,12 @@
 """The `simple` toolset: six tools on the user's private list, all of which each of the user's clients is shown."""
 
-from mcp_gateway import replies
-from mcp_gateway.arguments import left_unchanged
-from mcp_gateway.toolset import Call, NoArguments, Reply, Toolset
-from mcp_gateway.toolsets.sharing import shared
-from orchestrator.inputs import Input, ItemId, Paging, Priority, Tags, Title
-from orchestrator.outlines import Item
-from orchestrator.shares import Share, SharedSpace
+from taskloom_core.model.inputs import Input, ItemId, Paging, Priority, Tags, Title
+from taskloom_core.todos.client_shares import Share, SharedSpace
+from taskloom_core.todos.private_lists import Item
+from taskloom_mcp.tools import replies
+from taskloom_mcp.tools.arguments import left_unchanged
+from taskloom_mcp.tools.toolset import Call, NoArguments, Reply, Toolset
+from taskloom_mcp.toolsets.private_spaces import shared
 
 simple = Toolset("simple", "The TODO-* tools keep your own private todo list, which lasts between conversations.")
 

@@ -4,13 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from mcp_gateway import replies
-from mcp_gateway.arguments import keep_stored_for_fillers
-from mcp_gateway.cancellation import Handover
-from mcp_gateway.toolset import Call, Reply, Toolset
-from mcp_gateway.waits import Target
-from orchestrator import InvalidInputError, NotFoundError, excerpts, limits, listing
-from orchestrator.inputs import (
+from taskloom_core import InvalidInputError, NotFoundError
+from taskloom_core.model import limits
+from taskloom_core.model.inputs import (
     Changes,
     ClaimRequest,
     Extension,
@@ -25,8 +21,14 @@ from orchestrator.inputs import (
     Todo,
     Verdict,
 )
-from orchestrator.models import Added, Handler, Progress, Task
-from orchestrator.parsing import nearest
+from taskloom_core.model.outputs import Added, Handler, Progress, Task
+from taskloom_core.model.parsing import nearest
+from taskloom_core.reading import listing, result_excerpts
+from taskloom_mcp.events.waits import Target
+from taskloom_mcp.tools import replies
+from taskloom_mcp.tools.arguments import keep_stored_for_fillers
+from taskloom_mcp.tools.cancellation import Handover
+from taskloom_mcp.tools.toolset import Call, Reply, Toolset
 
 tasks = Toolset(
     "tasks",
@@ -169,7 +171,9 @@ def get_todo(call: Call, args: GetArguments) -> Reply:
         return one_task(call, args.id)
     found = call.tasks.get(args.id, container_result=False)
     if args.field == "result" and found.has_container_result:
-        return replies.part_of_json(excerpts.part(call.tasks.engine, found.id[1:], args.offset, replies.PART_BYTES))
+        return replies.part_of_json(
+            result_excerpts.part(call.tasks.engine, found.id[1:], args.offset, replies.PART_BYTES)
+        )
     if args.field not in (task := found.dump()):
         names = [*task, *["result"] * found.has_container_result]
         raise InvalidInputError(f"{args.id} has no such field. It has: {', '.join(names)}.")

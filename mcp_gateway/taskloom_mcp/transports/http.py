@@ -20,15 +20,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from mcp_gateway.cancellation import CancelNotice
-from mcp_gateway.gateway import Context, Gateway
-from mcp_gateway.hub import News
-from mcp_gateway.subscriptions import MOST_URIS, Subscription
-from mcp_gateway.tokens import Identity, digest
-from mcp_gateway.toolset import Call, Toolset
-from mcp_gateway.workspaces import Workspaces
-from orchestrator import InvalidInputError, StoreError
-from orchestrator.engine import Engine
+from taskloom_core import InvalidInputError, StoreError
+from taskloom_core.store.engine import Engine
+from taskloom_mcp.authentication.tokens import Identity, digest
+from taskloom_mcp.events.hub import News
+from taskloom_mcp.events.subscriptions import MOST_URIS, Subscription
+from taskloom_mcp.gateway import Context, Gateway
+from taskloom_mcp.tools.cancellation import CancelNotice
+from taskloom_mcp.tools.toolset import Call, Toolset
+from taskloom_mcp.workspaces import Workspaces
 
 MOST_BODY_BYTES = 32 * 1_048_576
 _SESSION = "mcp-session-id"

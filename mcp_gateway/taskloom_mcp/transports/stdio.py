@@ -10,14 +10,15 @@ from typing import Any, BinaryIO
 
 from mcp.server.stdio import stdio_server
 
-from mcp_gateway.gateway import Context, Gateway
-from mcp_gateway.subscriptions import Subscription
-from mcp_gateway.tokens import Identity
-from mcp_gateway.toolset import Call, Toolset
-from mcp_gateway.workspaces import Workspaces
-from orchestrator import UnavailableError, limits
-from orchestrator.clients import Client
-from orchestrator.settings import Settings
+from taskloom_core import UnavailableError
+from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.model import limits
+from taskloom_core.projects.settings import Settings
+from taskloom_mcp.authentication.tokens import Identity
+from taskloom_mcp.events.subscriptions import Subscription
+from taskloom_mcp.gateway import Context, Gateway
+from taskloom_mcp.tools.toolset import Call, Toolset
+from taskloom_mcp.workspaces import Workspaces
 
 log = logging.getLogger("taskloom.gateway")
 

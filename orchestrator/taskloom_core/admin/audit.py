@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from orchestrator.fields import PRIORITY_NAMES
-from orchestrator.listing import cursor_after
-from orchestrator.snapshot import TEXTS, Record, Snapshot
+from taskloom_core.admin.snapshot import TEXTS, Record, Snapshot
+from taskloom_core.reading.listing import cursor_after
+from taskloom_core.store.wire.encode_tasks import PRIORITY_NAMES
 
 Command = tuple[Any, ...]
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import redis
 
-from orchestrator import fields
-from orchestrator.audit import Audit, Problem
-from orchestrator.engine import Engine
-from orchestrator.errors import ConflictError, StuckOperationError
-from orchestrator.outlines import Space
-from orchestrator.snapshot import Snapshot
+from taskloom_core.admin.audit import Audit, Problem
+from taskloom_core.admin.snapshot import Snapshot
+from taskloom_core.model.errors import ConflictError, StuckOperationError
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import encode_tasks
+from taskloom_core.todos.private_lists import Space
 
 _LOOKS = 4  # at a workspace that keeps changing
 _PASSES = 5  # of mending, since one correction can show the need for another
@@ -89,7 +89,7 @@ def prune(engine: Engine, seconds: float, *, failed: bool = False, dry_run: bool
 
     Returns how many tasks each group had. Those in no group are counted under None.
     """
-    rule = {"older_than": fields.milliseconds(seconds), "failed": failed}
+    rule = {"older_than": encode_tasks.milliseconds(seconds), "failed": failed}
     pruned, gone = Counter[str | None](), set[str]()
     keepers: dict[str, int] = {}  # how many others still depend on each that was spared
     kept_by: dict[str, list[str]] = defaultdict(list)

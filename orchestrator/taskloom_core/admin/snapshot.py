@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, cast
 
 from pydantic_core import from_json
 
-from orchestrator import rq_prefix
-from orchestrator.engine import Engine
+from taskloom_core.store import rq_prefix
+from taskloom_core.store.engine import Engine
 
 TEXTS = (
     "title", "description", "tags", "due_date", "params", "sources", "tools", "method", "verdict_notes", "result",
@@ -17,7 +17,7 @@ _A_CALL = 1_000
 
 
 class Record(NamedTuple):
-    """A task's id and then its record, as lua/records.lua lays it out."""
+    """A task's id and then its record, as lua/model/records.lua lays it out."""
 
     id: str
     state: str

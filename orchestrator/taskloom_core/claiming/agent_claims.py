@@ -6,15 +6,17 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from orchestrator import clients, fields, results, views
-from orchestrator.clients import Client
-from orchestrator.engine import Engine
-from orchestrator.errors import ConflictError, InvalidInputError
-from orchestrator.inputs import ClaimRequest
-from orchestrator.memory.store import Memories, Memory
-from orchestrator.models import Claim
-from orchestrator.requests import Request
-from orchestrator.sweeper import sweep
+from taskloom_core.claiming import mcp_clients
+from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.memory.store import Memories, Memory
+from taskloom_core.model.errors import ConflictError, InvalidInputError
+from taskloom_core.model.inputs import ClaimRequest
+from taskloom_core.model.outputs import Claim
+from taskloom_core.reading import results
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.request_ids import Request
+from taskloom_core.store.sweeper import sweep
+from taskloom_core.store.wire import decode_replies, encode_tasks
 
 LIBRARY = "library"  # the client of a claim that no MCP client made
 _A_CALL = 150  # about as many tasks as the engine gives at once
@@ -33,8 +35,8 @@ class Delivery:
             made += (self.claim(raw, claim["token"]) for raw, claim in zip(raws, rest, strict=False))
         return made
 
-    def claim(self, raw: views.Raw, token: str) -> Claim:
-        task = views.task_fields(raw)
+    def claim(self, raw: decode_replies.Raw, token: str) -> Claim:
+        task = decode_replies.task_fields(raw)
         if "sources" in raw:
             try:
                 stored = from_json(raw["params"]), from_json(raw["sources"])
@@ -63,8 +65,8 @@ class Delivery:
 
 def gone_gateways(engine: Engine, client_ids: Iterable[str], asker: Client | None) -> set[str]:
     """Those of the clients whose claims are abandoned. Any other kind keeps its claims until their leases lapse."""
-    gateways = set(filter(clients.is_gateway, client_ids))
-    return gateways - clients.live(engine, gateways, asker)
+    gateways = set(filter(mcp_clients.is_gateway, client_ids))
+    return gateways - mcp_clients.live(engine, gateways, asker)
 
 
 def taker(engine: Engine, user: str, client: Client | None, agent: str | None) -> dict[str, Any]:
@@ -92,7 +94,7 @@ def claim(
     """The claims made. With none, also the latest event, after which it is worth asking again."""
     engine = delivery.engine
     args = taker(engine, user, client, wanted.agent) | {
-        "lease": fields.milliseconds(wanted.lease_seconds),
+        "lease": encode_tasks.milliseconds(wanted.lease_seconds),
         "limit": wanted.limit,
         "group": wanted.group_id,
         "id": wanted.todo_id and wanted.todo_id[1:],

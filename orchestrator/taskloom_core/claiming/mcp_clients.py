@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, Self
 
 import redis
 
-from orchestrator import limits
-from orchestrator.engine import Engine
-from orchestrator.errors import StoreError, UnavailableError
+from taskloom_core.model import limits
+from taskloom_core.model.errors import StoreError, UnavailableError
+from taskloom_core.store.engine import Engine
 
 _GATEWAY, _TOKEN = "gateway-", "token-"
 _BEAT_SECONDS = 1.0

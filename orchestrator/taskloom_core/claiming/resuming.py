@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from orchestrator import claims, views, workspaces
-from orchestrator.claims import LIBRARY, Delivery
-from orchestrator.clients import Client
-from orchestrator.engine import Engine
-from orchestrator.errors import ConflictError, NotFoundError
-from orchestrator.models import Briefing
+from taskloom_core.claiming import agent_claims
+from taskloom_core.claiming.agent_claims import LIBRARY, Delivery
+from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.model.errors import ConflictError, NotFoundError
+from taskloom_core.model.outputs import Briefing
+from taskloom_core.projects import workspaces
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import decode_replies
 
 _ROWS = 5
 _ABANDONED_ROWS = 50
@@ -23,7 +25,7 @@ class _Held(NamedTuple):
     client: str  # empty for a claim of format 1
 
 
-def _every_claim(engine: Engine, page: views.Raw) -> Iterator[_Held]:
+def _every_claim(engine: Engine, page: decode_replies.Raw) -> Iterator[_Held]:
     while True:
         yield from map(_Held._make, page["claims"])
         if not (after := page.get("after")):
@@ -64,12 +66,12 @@ def briefing(delivery: Delivery, user: str, client: Client | None, agent: str | 
     )
     held = list(_every_claim(engine, found["held"]))
     own = [{"id": claim.id, "token": claim.token} for claim in held if _is_own(claim, user, client, agent)]
-    gone = claims.gone_gateways(engine, (claim.client for claim in held), client)
+    gone = agent_claims.gone_gateways(engine, (claim.client for claim in held), client)
     abandoned = {claim.id: claim for claim in held if claim.client in gone}
     for claim in _to_take_over([*abandoned.values()], user, client, agent) if with_claims else ():
         del abandoned[claim.id]
         with suppress(ConflictError, NotFoundError):  # someone else came first
-            args = claims.taker(engine, user, client, agent) | {"id": claim.id, "take_over": claim.client}
+            args = agent_claims.taker(engine, user, client, agent) | {"id": claim.id, "take_over": claim.client}
             own += engine.write("claim", args | {"swept": True})["claims"]
     left = engine.read("cards", {"ids": list(abandoned)[:_ABANDONED_ROWS]}) if abandoned else ()
     return Briefing.model_validate(
@@ -77,9 +79,9 @@ def briefing(delivery: Delivery, user: str, client: Client | None, agent: str | 
             "workspace": engine.workspace,
             "notice": workspaces.upgrade_notice(engine),
             "claims": delivery.claims(own) if with_claims else [],
-            "abandoned": views.rows(left) or None,
+            "abandoned": decode_replies.rows(left) or None,
             "counts": found["counts"],
-            "recent": views.rows(found["recent"]),
-            **{name: views.rows(found[name]["rows"]) for name in ("ready", "stuck", "awaiting_verdict")},
+            "recent": decode_replies.rows(found["recent"]),
+            **{name: decode_replies.rows(found[name]["rows"]) for name in ("ready", "stuck", "awaiting_verdict")},
         }
     )

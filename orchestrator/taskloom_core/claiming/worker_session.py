@@ -1,4 +1,4 @@
-"""What a worker says to the engine. See lua/crew.lua and lua/exchange.lua."""
+"""What a worker says to the engine. See lua/model/sessions.lua and lua/ops/exchange.lua."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from orchestrator import fields
-from orchestrator.engine import Engine
-from orchestrator.places import directory_entry
-from orchestrator.settings import Limit
+from taskloom_core.projects.places import directory_entry
+from taskloom_core.projects.settings import Limit
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import encode_tasks
 
 Report = tuple[Any, ...]
 
@@ -35,7 +35,7 @@ class Assignment(NamedTuple):
 
         `attempts` is how many there may be, unless the task itself says.
         """
-        delay = retry if isinstance(retry, bool) else fields.milliseconds(retry)
+        delay = retry if isinstance(retry, bool) else encode_tasks.milliseconds(retry)
         return self.task_id[1:], self.token, "failed", error, traceback or False, delay, attempts or False
 
 
@@ -71,7 +71,7 @@ class Pulse(NamedTuple):
 
 def queue_names(workspace: str, handlers: Sequence[str]) -> list[str]:
     """The RQ queues of some handlers, in the order in which a stock worker should listen to them."""
-    return [f"{workspace}.{handler}.{priority}" for priority in fields.PRIORITY_NUMBERS for handler in handlers]
+    return [f"{workspace}.{handler}.{priority}" for priority in encode_tasks.PRIORITY_NUMBERS for handler in handlers]
 
 
 def handler_of(queue: str) -> str:

@@ -12,8 +12,8 @@ from fastembed import TextEmbedding
 from fastembed.common.model_description import ModelSource, PoolingType
 from numpy.typing import NDArray
 
-from orchestrator.engine import Engine
-from orchestrator.errors import TaskloomError
+from taskloom_core.model.errors import TaskloomError
+from taskloom_core.store.engine import Engine
 
 log = logging.getLogger("taskloom.memory")
 

@@ -6,13 +6,13 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from orchestrator import limits
-from orchestrator.engine import Engine
-from orchestrator.memory.store import fetch
-from orchestrator.memory.words import Words
+from taskloom_core.memory.store import fetch
+from taskloom_core.memory.text_index import Words
+from taskloom_core.model import limits
+from taskloom_core.store.engine import Engine
 
 if TYPE_CHECKING:
-    from orchestrator.memory.meanings import Meanings
+    from taskloom_core.memory.embeddings import Meanings
 
 log = logging.getLogger("taskloom.memory")
 
@@ -25,9 +25,9 @@ def has_model() -> bool:
     if not find_spec("fastembed"):
         return False
     try:
-        from orchestrator.memory import meanings
+        from taskloom_core.memory import embeddings
 
-        meanings.model()
+        embeddings.model()
     except Exception as error:
         log.warning("The embedding model can't be loaded, so memories are searched by their words alone: %s", error)
         return False
@@ -40,9 +40,9 @@ class Index:
         self._words, self._revision, self._known = Words(), "0", set[int]()
         self._meanings: Meanings | None = None
         if by_meaning:
-            from orchestrator.memory import meanings
+            from taskloom_core.memory import embeddings
 
-            self._meanings = meanings.Meanings(engine)
+            self._meanings = embeddings.Meanings(engine)
         self._uncommitted = False
 
     def catch_up(self) -> None:

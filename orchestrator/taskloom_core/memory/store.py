@@ -7,11 +7,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from orchestrator import fields, limits
-from orchestrator.engine import Engine
-from orchestrator.errors import InvalidInputError, NotFoundError
-from orchestrator.inputs import Description, Input, Note, Tags, Title
-from orchestrator.parsing import parse
+from taskloom_core.model import limits
+from taskloom_core.model.errors import InvalidInputError, NotFoundError
+from taskloom_core.model.inputs import Description, Input, Note, Tags, Title
+from taskloom_core.model.parsing import parse
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import encode_tasks
 
 
 class Metadata(BaseModel):
@@ -99,7 +100,7 @@ class Memories:
         """What a task stores to link to these memories, which must exist."""
         if len(memory_ids) > limits.LINKS:
             raise InvalidInputError(f"A task can link to at most {limits.LINKS} memories.")
-        return fields.as_text(list(dict.fromkeys(self.get(memory_id).id for memory_id in memory_ids)))
+        return encode_tasks.as_text(list(dict.fromkeys(self.get(memory_id).id for memory_id in memory_ids)))
 
     def count(self) -> int:
         return int(self._engine.read("memory_ids", {"limit": 0})["count"])
@@ -122,13 +123,13 @@ class Memories:
     def build_index(self) -> None:
         """Do now what the first search would have to."""
         if self.count():
-            from orchestrator.memory.search import index_of
+            from taskloom_core.memory.search import index_of
 
             index_of(self._engine).catch_up()
 
     def search(self, query: str, limit: int = 10, tags: list[str] | None = None) -> list[Memory]:
         """The best matches first, among those that have all the tags."""
-        from orchestrator.memory.search import index_of  # its libraries are slow to import
+        from taskloom_core.memory.search import index_of
 
         asked = parse(_Query, {"query": query, "tags": tags, "limit": limit})
         if not (asked.query or "").strip():

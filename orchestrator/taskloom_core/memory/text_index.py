@@ -4,7 +4,7 @@ import re
 
 import tantivy
 
-from orchestrator.folding import without_accents
+from taskloom_core.model.text_folding import without_accents
 
 _CJK = "\u1100-\u11ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f"
 _UNSPACED = re.compile(f"[{_CJK}]+")

@@ -18,8 +18,8 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic_core import core_schema
 
-from orchestrator import limits, references
-from orchestrator.parsing import ID_PATTERN
+from taskloom_core.model import limits, references
+from taskloom_core.model.parsing import ID_PATTERN
 
 State = Literal["pending", "scheduled", "ready", "running", "verifying", "completed", "failed", "cancelled"]
 Move = Literal["pending", "ready", "running", "completed", "failed", "cancelled"]
@@ -143,9 +143,9 @@ class Plan(Input):
     @staticmethod
     def read(path: str | Path) -> "Plan":
         """The plan in a JSON or YAML file, whose `fromTask` objects are references."""
-        from orchestrator import planfile  # slow to import
+        from taskloom_core.planning import plan_files
 
-        return references.read_in(planfile.read(Path(path)))
+        return references.read_in(plan_files.read(Path(path)))
 
 
 class Extension(Input):

@@ -7,8 +7,8 @@ from typing import Any
 import pydantic
 from pydantic_core import from_json, to_json
 
-from orchestrator import limits
-from orchestrator.errors import InvalidInputError
+from taskloom_core.model import limits
+from taskloom_core.model.errors import InvalidInputError
 
 # A value must still parse when it is wrapped in replies and containers' results.
 _OPEN, _CLOSE = b"[" * 100, b"]" * 100

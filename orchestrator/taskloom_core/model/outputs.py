@@ -6,9 +6,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_serializer
 from pydantic.alias_generators import to_camel
 
-from orchestrator import references
-from orchestrator.inputs import ExecutionConfig, Priority, State, Verdict
-from orchestrator.memory.store import Memory
+from taskloom_core.memory.store import Memory
+from taskloom_core.model import references
+from taskloom_core.model.inputs import ExecutionConfig, Priority, State, Verdict
 
 Outcome = Literal["running", "completed", "failed", "cancelled", "stalled", "waiting"]
 Ending = Literal[

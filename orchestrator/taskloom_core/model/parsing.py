@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, from_json
 
-from orchestrator.errors import InvalidInputError
-from orchestrator.suggestions import for_field
-from orchestrator.suggestions import nearest as nearest
+from taskloom_core.model.errors import InvalidInputError
+from taskloom_core.model.suggestions import for_field
+from taskloom_core.model.suggestions import nearest as nearest
 
 Model = TypeVar("Model", bound=BaseModel)
 Schema = dict[str, Any]

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from pydantic_core import from_json, to_jsonable_python
 
-from orchestrator import codec
-from orchestrator.errors import InvalidInputError
+from taskloom_core.model import json_values
+from taskloom_core.model.errors import InvalidInputError
 
 Document = TypeVar("Document")
 Location = tuple[str | int, ...]
@@ -144,8 +144,8 @@ def _put(params: Any, location: Location, value: Any) -> Any:
 def encode(params: Any) -> tuple[str, list[tuple[Location, ResultOf]]]:
     """Params as the JSON that is stored, and the references that were in them."""
     found = _Marker()
-    text = codec.encode(params, "params", found)
-    codec.refuse_secrets(params, text)
+    text = json_values.encode(params, "params", found)
+    json_values.refuse_secrets(params, text)
     if not found:
         return text, []
     data = from_json(text)
@@ -156,7 +156,7 @@ def encode(params: Any) -> tuple[str, list[tuple[Location, ResultOf]]]:
             raise InvalidInputError("A ResultOf can't be inside a dict whose key is fromTask, fromInput or literal.")
     for location, _ in placed:
         data = _put(data, location, None)
-    return codec.encode(data, "params"), placed
+    return json_values.encode(data, "params"), placed
 
 
 def decode(params: Any, sources: list[Source] | dict[str, int | str], task_id: str) -> list[tuple[Location, ResultOf]]:

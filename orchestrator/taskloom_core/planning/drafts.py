@@ -1,4 +1,4 @@
-"""Checks a plan within itself and cuts it into the chunks that lua/plans.lua stores."""
+"""Checks a plan within itself and cuts it into the chunks that lua/ops/add.lua stores."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,10 +7,11 @@ from graphlib import CycleError as GraphCycleError
 from graphlib import TopologicalSorter
 from typing import Any
 
-from orchestrator import fields, limits, references
-from orchestrator.errors import CycleError, InvalidInputError
-from orchestrator.inputs import Described, ExecutionConfig, Subtask, Todo
-from orchestrator.parsing import ID_PATTERN, nearest, task_number
+from taskloom_core.model import limits, references
+from taskloom_core.model.errors import CycleError, InvalidInputError
+from taskloom_core.model.inputs import Described, ExecutionConfig, Subtask, Todo
+from taskloom_core.model.parsing import ID_PATTERN, nearest, task_number
+from taskloom_core.store.wire import encode_tasks
 
 _STORED_ID = re.compile(ID_PATTERN)
 # Each chunk is one bounded step in Redis.
@@ -71,7 +72,7 @@ class Draft(Batch):
         self._dependencies: list[list[int]] = []
         self._parents: list[int] = []
         self._nested = self._forward = False
-        self._default_priority = fields.PRIORITY_NUMBERS[(main and main.priority) or "medium"]
+        self._default_priority = encode_tasks.PRIORITY_NUMBERS[(main and main.priority) or "medium"]
         if main:
             self._add(0, main, None, (), NO_PARENT)
             self.rest(0)["container"] = True
@@ -163,9 +164,9 @@ class Draft(Batch):
     ) -> None:
         texts: dict[str, Any] = {}
         more: dict[str, Any] = {}
-        fields.describe(task, texts, more)
+        encode_tasks.describe(task, texts, more)
         needs = [self._resolve(reference) for reference in named] if named else []
-        params = fields.configure(config, texts, more, partial(self._refer, number, needs)) if config else ""
+        params = encode_tasks.configure(config, texts, more, partial(self._refer, number, needs)) if config else ""
         inside: list[int] = []
         outside: list[str] = []
         if needs:
@@ -177,7 +178,7 @@ class Draft(Batch):
             self._forward = self._forward or max(inside, default=-1) >= number
             if len(outside) > limits.STORED_DEPENDENCIES:
                 raise InvalidInputError(f"A task can name at most {limits.STORED_DEPENDENCIES:,} stored tasks.")
-        priority = fields.PRIORITY_NUMBERS[task.priority] if task.priority else self._default_priority
+        priority = encode_tasks.PRIORITY_NUMBERS[task.priority] if task.priority else self._default_priority
         row = [number, parent, len(inside), priority, (config and config.handler) or "", task.title, params]
         if texts or more or outside:
             row.append({name: part for name, part in (("texts", texts), ("more", more), ("outside", outside)) if part})
@@ -186,7 +187,7 @@ class Draft(Batch):
         self._parents.append(parent)
 
     def _refuse_cycles(self) -> None:
-        """A task's start (2n) and finish (2n + 1) are separate nodes, as lua/cycles.lua explains."""
+        """A task's start (2n) and finish (2n + 1) are separate nodes, as lua/model/cycles.lua explains."""
         graph: TopologicalSorter[int] = TopologicalSorter()
         for number, (needs, parent) in enumerate(zip(self._dependencies, self._parents, strict=True)):
             graph.add(2 * number, *[2 * need + 1 for need in needs])

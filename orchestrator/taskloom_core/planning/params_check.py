@@ -6,8 +6,8 @@ from typing import Any
 import jsonschema_rs
 from pydantic_core import from_json
 
-from orchestrator import references
-from orchestrator.parsing import nearest
+from taskloom_core.model import references
+from taskloom_core.model.parsing import nearest
 
 
 @lru_cache(maxsize=256)

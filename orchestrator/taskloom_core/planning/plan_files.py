@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import yaml
 
-from orchestrator import json_slips, limits
-from orchestrator.errors import InvalidInputError
-from orchestrator.inputs import Plan
-from orchestrator.parsing import parse
-from orchestrator.settings import read_text
+from taskloom_core.model import json_slips, limits
+from taskloom_core.model.errors import InvalidInputError
+from taskloom_core.model.inputs import Plan
+from taskloom_core.model.parsing import parse
+from taskloom_core.projects.settings import read_text
 
 MOST_ALIASED_VALUES = 2_000_000
 MOST_ALIASED_CHARACTERS = limits.PLAN_BYTES

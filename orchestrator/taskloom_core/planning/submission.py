@@ -9,12 +9,13 @@ from typing import Any
 
 import redis
 
-from orchestrator import fields, limits
-from orchestrator.engine import Engine
-from orchestrator.errors import ConflictError, InvalidInputError
-from orchestrator.inputs import Plan
-from orchestrator.plans import Batch
-from orchestrator.requests import Request, digest
+from taskloom_core.model import limits
+from taskloom_core.model.errors import ConflictError, InvalidInputError
+from taskloom_core.model.inputs import Plan
+from taskloom_core.planning.drafts import Batch
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.request_ids import Request, digest
+from taskloom_core.store.wire import encode_tasks
 
 _BYTES_A_CALL = 300_000
 
@@ -35,7 +36,7 @@ def _encode(chunks: Iterable[dict[str, Any]], args: dict[str, Any]) -> Iterator[
         args["chunks"] = number
         if "outside" in chunk:
             args["checked"].append(number)
-        yield fields.as_text(chunk)
+        yield encode_tasks.as_text(chunk)
 
 
 def send(engine: Engine, draft: Batch, request: Request | None, **args: Any) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def send(engine: Engine, draft: Batch, request: Request | None, **args: Any) -> 
     try:
         reply: dict[str, Any] = engine.write("add", args, request)
     except ConflictError:
-        from orchestrator.transfer.likeness import group_made_from  # seldom needed
+        from taskloom_core.admin.transfer.plan_matching import group_made_from
 
         if not (alike := "name" in args and group_made_from(engine, args["name"], draft)):
             raise

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator import marks
-from orchestrator.checkout import Checkout
-from orchestrator.errors import InvalidInputError, NotFoundError
-from orchestrator.git import Tree, is_own
+from taskloom_core.model.errors import InvalidInputError, NotFoundError
+from taskloom_core.projects import identity_files
+from taskloom_core.projects.checkout import Checkout
+from taskloom_core.projects.git import Tree, is_own
 
 FILE_NAME = "taskloom.toml"
 DEFAULT_WORKSPACE = "default"
@@ -52,11 +52,13 @@ class Project:
 
     def checkout(self, data_directory: Path) -> Checkout:
         assert self.tree
-        tree = marks.of_tree(self.tree, data_directory).id
+        tree = identity_files.of_tree(self.tree, data_directory).id
         return Checkout(
             id=_digest(tree, self.relative_directory)[:16],
             tree=tree,
-            repository=None if self.tree.is_cut_off else marks.of_repository(self.tree, data_directory).first_commit,
+            repository=None
+            if self.tree.is_cut_off
+            else identity_files.of_repository(self.tree, data_directory).first_commit,
             path=os.fsencode(self.directory).decode(errors="replace"),
         )
 
@@ -68,7 +70,7 @@ class Project:
                 f"Can't tell the workspace of {self.tree.top}: its repository is no longer at "
                 f"{self.tree.git_directory}. Run `git worktree repair` in the repository, or set TASKLOOM_WORKSPACE."
             )
-        mark = marks.of_repository(self.tree, data_directory)
+        mark = identity_files.of_repository(self.tree, data_directory)
         return workspace_name(mark.name, f"git-{mark.id[:8]}")
 
     def in_own_checkout(self, path: Path) -> Path:
@@ -112,8 +114,8 @@ def _are_checkouts_of_one_repository(one: Tree, other: Tree) -> bool:
         return True
     if one.shallow_commits or other.shallow_commits:
         return one.has_any_commit(other.shallow_commits) or other.has_any_commit(one.shallow_commits)
-    first = marks.first_commit(one)
-    return first is not None and first == marks.first_commit(other)
+    first = identity_files.first_commit(one)
+    return first is not None and first == identity_files.first_commit(other)
 
 
 def nearest(start: Path | None = None) -> Project:
@@ -136,7 +138,7 @@ def _after_move(missing: Path, started_in: Path) -> Path:
     """Where a named file is now, if it moved with the working directory's checkout or that one's repository."""
     here, wanted = Tree.containing(started_in), missing.parent.resolve() / missing.name
     for tree in filter(None, (here, here and Tree.containing(here.common_directory.parent))):
-        for former in filter(wanted.is_relative_to, marks.former_places(tree)):
+        for former in filter(wanted.is_relative_to, identity_files.former_places(tree)):
             if os.access(moved := tree.top / wanted.relative_to(former), os.F_OK):
                 return moved
     nearest_file = _nearest_file(started_in, here)
@@ -173,7 +175,11 @@ def named(file: Path, as_named: bool, workspace_in: Callable[[Path], object]) ->
 
     has_copy = os.access(copy, os.F_OK)
     is_same_repository = _are_checkouts_of_one_repository(here, tree)
-    if not is_same_repository and has_copy and not (marks.first_commit(here) and marks.first_commit(tree)):
+    if (
+        not is_same_repository
+        and has_copy
+        and not (identity_files.first_commit(here) and identity_files.first_commit(tree))
+    ):
         # The histories can't be compared, but a committed file names its workspace.
         is_same_repository = workspace_in(copy) == (workspace_in(file) or False)
     if is_same_repository and not as_named:

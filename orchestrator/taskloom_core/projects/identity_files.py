@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.errors import StoreError
-from orchestrator.git import Tree, is_own
+from taskloom_core.model.errors import StoreError
+from taskloom_core.projects.git import Tree, is_own
 
 _REPOSITORY_FILE, _TREE_FILE = "taskloom-repository.json", "taskloom-tree.json"
 # A young repository's first commit is often amended, and its history is quick to read again.

@@ -1,10 +1,10 @@
-"""Where a process works, as the engine is told it. See lua/checkouts.lua."""
+"""Where a process works, as the engine is told it. See lua/model/checkouts.lua."""
 
 import hashlib
 from typing import NamedTuple, Self
 
-from orchestrator import fields
-from orchestrator.settings import Settings
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.wire import encode_tasks
 
 
 def directory_entry(path: str) -> tuple[str, str]:
@@ -26,7 +26,7 @@ class Place(NamedTuple):
             "path": directory_entry(checkout.path)[1],
             "commands": dict.fromkeys(settings.commands, True),
         }
-        return cls(directory, {"id": checkout.id, "description": fields.as_text(description)})
+        return cls(directory, {"id": checkout.id, "description": encode_tasks.as_text(description)})
 
     @property
     def checkout_id(self) -> str | None:

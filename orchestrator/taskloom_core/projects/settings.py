@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from orchestrator import project
-from orchestrator.checkout import Checkout
-from orchestrator.errors import InvalidInputError
-from orchestrator.inputs import HANDLER_PATTERN, Attempts, Name, Seconds
-from orchestrator.parsing import explain, schema_of
+from taskloom_core.model.errors import InvalidInputError
+from taskloom_core.model.inputs import HANDLER_PATTERN, Attempts, Name, Seconds
+from taskloom_core.model.parsing import explain, schema_of
+from taskloom_core.projects import discovery
+from taskloom_core.projects.checkout import Checkout
 
 CONFIG_VARIABLE = "TASKLOOM_CONFIG"
 # These may hold passwords, so each can also come from the file that its variable with "_FILE" added names.
@@ -82,7 +82,7 @@ class Settings(BaseSettings):
 
     redis_url: str | None = Field(None, repr=False)
     data_dir: Path | None = None
-    workspace: Workspace = project.DEFAULT_WORKSPACE
+    workspace: Workspace = discovery.DEFAULT_WORKSPACE
     user: Name = Field(default_factory=_login_name)
     log_format: Literal["text", "json"] = "text"
     allowed_hosts: list[str] = []
@@ -128,7 +128,7 @@ class Settings(BaseSettings):
         return cls.of(find_project(config, as_named=as_named), **flags)
 
     @classmethod
-    def of(cls, place: project.Project, **flags: Any) -> "Settings":
+    def of(cls, place: discovery.Project, **flags: Any) -> "Settings":
         values, given = read_file(place.file) if place.file else {}, given_values(flags)
         try:
             settings = cls(**values | given)
@@ -145,7 +145,7 @@ class Settings(BaseSettings):
                 settings.workspace = place.own_workspace(settings.data_directory)
         return settings
 
-    def _anchor(self, place: project.Project, given: dict[str, Any]) -> None:
+    def _anchor(self, place: discovery.Project, given: dict[str, Any]) -> None:
         """Make paths absolute: those in the file from its directory, and the others from here."""
 
         def absolute(name: str, path: str | Path) -> Path:
@@ -183,9 +183,9 @@ class Settings(BaseSettings):
         return settings
 
 
-def find_project(config: Path | None, *, as_named: bool) -> project.Project:
+def find_project(config: Path | None, *, as_named: bool) -> discovery.Project:
     named = config or os.environ.get(CONFIG_VARIABLE)
-    return project.named(Path(named), as_named, _workspace_in) if named else project.nearest()
+    return discovery.named(Path(named), as_named, _workspace_in) if named else discovery.nearest()
 
 
 def variable_of(setting: str) -> str:

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from orchestrator.engine import Engine
-from orchestrator.outlines import Space
-from orchestrator.project import DEFAULT_WORKSPACE, FILE_NAME, is_repositorys_own
+from taskloom_core.projects.discovery import DEFAULT_WORKSPACE, FILE_NAME, is_repositorys_own
+from taskloom_core.store.engine import Engine
+from taskloom_core.todos.private_lists import Space
 
 
 class Contents(NamedTuple):

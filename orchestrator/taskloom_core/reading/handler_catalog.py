@@ -6,12 +6,12 @@ from typing import Any
 from pydantic_core import from_json
 from rq import Worker as RqWorker
 
-from orchestrator import views
-from orchestrator.engine import Engine
-from orchestrator.errors import InvalidInputError
-from orchestrator.inputs import ExecutionConfig
-from orchestrator.models import Handler, Worker
-from orchestrator.rq_prefix import RqConnection
+from taskloom_core.model.errors import InvalidInputError
+from taskloom_core.model.inputs import ExecutionConfig
+from taskloom_core.model.outputs import Handler, Worker
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.rq_prefix import RqConnection
+from taskloom_core.store.wire import decode_replies
 
 _NAMES_A_CALL = 200
 _MOST_WARNINGS = 20
@@ -24,7 +24,7 @@ def names(engine: Engine) -> list[str]:
     return sorted(name.decode() for name in stored)
 
 
-def _describe(engine: Engine, wanted: list[str], most_workers: int) -> Iterator[views.Raw]:
+def _describe(engine: Engine, wanted: list[str], most_workers: int) -> Iterator[decode_replies.Raw]:
     args, start = {"checkout": engine.place.checkout, "most_workers": most_workers}, 0
     while start < len(wanted):
         found = engine.read("handlers", args | {"names": wanted[start : start + _NAMES_A_CALL]})
@@ -72,8 +72,8 @@ def missing(engine: Engine, name: str) -> str:
     """Why tasks submitted from here wait for a handler."""
     checkout = engine.place.checkout
     if checkout and engine.read("handlers", {"names": [name], "most_workers": 1})[0]["workers"]:
-        return views.missing_handler(name, from_json(checkout["description"])["path"])
-    return views.missing_handler(name)
+        return decode_replies.missing_handler(name, from_json(checkout["description"])["path"])
+    return decode_replies.missing_handler(name)
 
 
 def check(engine: Engine, configs: Sequence[ExecutionConfig | None], label: Callable[[int], str]) -> list[str] | None:
@@ -81,10 +81,10 @@ def check(engine: Engine, configs: Sequence[ExecutionConfig | None], label: Call
     named = list({config.handler for config in configs if config and config.handler})
     if not named:
         return None
-    from orchestrator import fitting  # slow to import, and most commands submit nothing
+    from taskloom_core.planning import params_check
 
     offered = live(engine, named)
-    validators = {name: fitting.validator_for(description) for name, description in offered.items() if description}
+    validators = {name: params_check.validator_for(description) for name, description in offered.items() if description}
     for position, config in enumerate(configs if validators else ()):
         if config and config.handler and (validator := validators.get(config.handler)):
             params = {} if config.params is None else config.params
@@ -93,7 +93,7 @@ def check(engine: Engine, configs: Sequence[ExecutionConfig | None], label: Call
                     continue
             except ValueError:
                 pass  # it holds Python values, such as dates, which are checked below as they will be stored
-            if problem := fitting.misfit(validator, offered[config.handler], params):
+            if problem := params_check.misfit(validator, offered[config.handler], params):
                 raise InvalidInputError(
                     f'{label(position)}: params don\'t fit the handler "{config.handler}": {problem}'
                 )

@@ -1,16 +1,17 @@
-"""Lists tasks by state, group, tag and words. See lua/queries.lua."""
+"""Lists tasks by state, group, tag and words. See lua/reads/lists.lua."""
 
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
-from orchestrator import fields, limits, views
-from orchestrator.engine import Engine
-from orchestrator.errors import InvalidInputError
-from orchestrator.folding import fold
-from orchestrator.inputs import Filter, Priority, State
-from orchestrator.models import Page, Row
-from orchestrator.parsing import parse
+from taskloom_core.model import limits
+from taskloom_core.model.errors import InvalidInputError
+from taskloom_core.model.inputs import Filter, Priority, State
+from taskloom_core.model.outputs import Page, Row
+from taskloom_core.model.parsing import parse
+from taskloom_core.model.text_folding import fold
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import decode_replies, encode_tasks
 
 _SCANNED_A_CALL = 1_000
 _CURSOR = re.compile(r"([a-z][0-9]+){2}")
@@ -26,7 +27,7 @@ class Digest(NamedTuple):
 
 
 def cursor_after(main_id: str, task_id: str) -> str:
-    """A task's place in every list, as lua/lanes.lua spells it."""
+    """A task's place in every list, as lua/model/state_index.lua spells it."""
     return "".join(chr(ord("a") + len(part) - 2) + part[1:] for part in (main_id, task_id))
 
 
@@ -59,7 +60,7 @@ def page(
         "descriptions": bool(words),
     } | options
     sifting = args["places"] = bool(words or priority)
-    rows: list[views.Raw] = []
+    rows: list[decode_replies.Raw] = []
     after = wanted.cursor
     while True:
         limit = _SCANNED_A_CALL if sifting and after != wanted.cursor else wanted.limit - len(rows)
@@ -68,13 +69,13 @@ def page(
         for row in found["rows"]:
             text = fold(f"{row['title']}\n{row.pop('description', '')}") if words else ""
             if all(word in text for word in words) and (
-                not priority or row["priority"] == fields.PRIORITY_NUMBERS[priority]
+                not priority or row["priority"] == encode_tasks.PRIORITY_NUMBERS[priority]
             ):
                 if len(rows) == wanted.limit:
-                    return views.page({"rows": rows, "after": rows[-1]["place"]})
+                    return decode_replies.page({"rows": rows, "after": rows[-1]["place"]})
                 rows.append(row)
         if len(rows) == wanted.limit or not after:
-            return views.page({"rows": rows, "after": after})
+            return decode_replies.page({"rows": rows, "after": after})
 
 
 def graph(engine: Engine, group_id: str) -> list[Row]:
@@ -104,5 +105,5 @@ def digest(engine: Engine, limit: int) -> Digest:
         overdue=("overdue", few),
     )
     counts, memories = found.pop("counts"), found.pop("memories")
-    rows = {name: views.page(raw).tasks[:limit] for name, raw in found.items()}
+    rows = {name: decode_replies.page(raw).tasks[:limit] for name, raw in found.items()}
     return Digest(counts, rows, memories["count"], memories["ids"])

@@ -6,8 +6,8 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from orchestrator import views
-from orchestrator.engine import Engine
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import decode_replies
 
 _KEPT_INDEXES = 32
 
@@ -34,7 +34,9 @@ _indexes = OrderedDict[tuple[Engine, str, str], _Index]()
 _indexes_lock = threading.Lock()
 
 
-def _walk(engine: Engine, number: str, bookmark: _Bookmark, start: int, end: int | None) -> Iterator[views.Raw]:
+def _walk(
+    engine: Engine, number: str, bookmark: _Bookmark, start: int, end: int | None
+) -> Iterator[decode_replies.Raw]:
     """The engine's replies up to `end`. With no end, they only measure."""
     while True:
         yield (found := engine.read("result_text", {"id": number, "from": start, "to": end} | bookmark._asdict()))

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from orchestrator import references
-from orchestrator.engine import Engine
-from orchestrator.errors import InvalidInputError
+from taskloom_core.model import references
+from taskloom_core.model.errors import InvalidInputError
+from taskloom_core.store.engine import Engine
 
 DONE = ("completed", "verifying")
 _A_CALL = 500

@@ -13,10 +13,10 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from orchestrator import embedded, store_files
-from orchestrator.errors import InvalidInputError, StoreError, UnavailableError
-from orchestrator.sealed import SealedConnection
-from orchestrator.settings import Settings
+from taskloom_core.model.errors import InvalidInputError, StoreError, UnavailableError
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.embedded import data_files, embedded_server
+from taskloom_core.store.embedded.guarded_connection import SealedConnection
 
 # The engine repeats calls itself, with request ids, so the client library must not.
 _OPTIONS: dict[str, Any] = {
@@ -96,7 +96,7 @@ class Server:
         """Makes no connection yet, so it works while Redis is away."""
         if settings.redis_url:
             return cls(client(settings.redis_url), settings.redis_url)
-        url, home = embedded.url(settings.data_directory), embedded.location(settings.data_directory)
+        url, home = embedded_server.url(settings.data_directory), embedded_server.location(settings.data_directory)
         pool = redis.ConnectionPool.from_url(url, home=home, **_OPTIONS)
         pool.connection_class = SealedConnection
         return cls(redis.Redis.from_pool(pool), url, settings.data_directory)
@@ -150,11 +150,11 @@ class Server:
     def _start(self) -> None:
         if not self._data_dir:
             return
-        embedded.ensure(self._data_dir)
+        embedded_server.ensure(self._data_dir)
         try:
             self.redis.ping()
         except redis.ConnectionError:  # it ran on files that have been replaced, and asking has stopped it
-            embedded.ensure(self._data_dir)
+            embedded_server.ensure(self._data_dir)
         except redis.RedisError:
             pass  # for the checks to report
 
@@ -194,7 +194,7 @@ class Server:
 
     def require_room(self) -> None:
         if self._data_dir:
-            embedded.require_room(self._data_dir)
+            embedded_server.require_room(self._data_dir)
 
     def compact(self) -> None:
         """Give the space of deleted tasks back to the disk. An external server's operator decides that."""
@@ -204,7 +204,7 @@ class Server:
 
     def unavailable(self, cause: Exception) -> UnavailableError:
         advice = "" if self._data_dir else " Check that it is running and that TASKLOOM_REDIS_URL is right."
-        if self._data_dir and not store_files.are_settled(home := embedded.location(self._data_dir)):
+        if self._data_dir and not data_files.are_settled(home := embedded_server.location(self._data_dir)):
             advice = (
                 f" The store in {home} is missing or being restored. Put it back, or run any command to start anew."
             )
@@ -213,7 +213,7 @@ class Server:
     def recover(self) -> None:
         """Start the embedded server, if that is the one in use and it is not running."""
         if self._data_dir:
-            embedded.revive(self._data_dir)
+            embedded_server.revive(self._data_dir)
 
     def close(self) -> None:
         self.redis.close()

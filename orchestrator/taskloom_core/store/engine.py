@@ -10,9 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import redis
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
-from orchestrator import rq_prefix, versions
-from orchestrator.connection import Server
-from orchestrator.errors import (
+from taskloom_core.model.errors import (
     REFUSALS,
     ConflictError,
     InvalidInputError,
@@ -20,9 +18,11 @@ from orchestrator.errors import (
     StuckOperationError,
     UnavailableError,
 )
-from orchestrator.library import library
-from orchestrator.places import NOWHERE, Place
-from orchestrator.requests import Request
+from taskloom_core.projects.places import NOWHERE, Place
+from taskloom_core.store import library_versions, rq_prefix
+from taskloom_core.store.connection import Server
+from taskloom_core.store.lua_loader import library
+from taskloom_core.store.request_ids import Request
 
 T = TypeVar("T")
 log = logging.getLogger("taskloom.store")
@@ -115,13 +115,13 @@ class Engine:
             _decode(self._ask("upkeep", "settle", to_json({"rq_prefix": self.rq_prefix()})))
         return reply
 
-    def _execute(self, command: versions.Command) -> bytes:
+    def _execute(self, command: library_versions.Command) -> bytes:
         try:
             return self.server.execute(command)
         except redis.ResponseError as error:
-            if not (versions.is_missing(error) and str(command[1]).startswith(self._name)):
+            if not (library_versions.is_missing(error) and str(command[1]).startswith(self._name)):
                 raise
-        return versions.run_unloaded(self.server, command)
+        return library_versions.run_unloaded(self.server, command)
 
     def rq_prefix(self) -> str:
         return self.persist(rq_prefix.of, self.redis, self.workspace)
@@ -140,7 +140,7 @@ class Engine:
 
     def _finish_with(self, owner: str) -> bool:
         """Returns whether that library is there, and could end its operation."""
-        name = owner or self.persist(versions.of_format_1, self.redis, self.rq_prefix())
+        name = owner or self.persist(library_versions.of_format_1, self.redis, self.rq_prefix())
         if not name:
             return False
         command = ("FCALL", f"{name}_upkeep", b"0", self.workspace, self._space, "advance", b"{}")
@@ -155,7 +155,7 @@ class Engine:
 
     def _take_over(self, owner: str) -> None:
         """Finish another library's operation with ours, or else drop it. Either may leave something to mend."""
-        from orchestrator import upkeep  # which is built on this module
+        from taskloom_core.admin import maintenance
 
         orphan = to_json({"orphan": owner})
         if (step := self._advance(orphan))[:1] == b"O":
@@ -170,7 +170,7 @@ class Engine:
                 self.workspace,
             )
         with suppress(ConflictError):  # others are already at work in it
-            upkeep.repair(self)
+            maintenance.repair(self)
 
     def persist(self, action: Callable[..., T], *arguments: object) -> T:
         """Run something that is safe to repeat until Redis answers, or patience runs out."""

@@ -1,6 +1,6 @@
 """Follows a workspace's events from the present on."""
 
-from orchestrator.engine import Engine, Event
+from taskloom_core.store.engine import Engine, Event
 
 _A_READ = 500
 

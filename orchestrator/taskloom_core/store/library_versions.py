@@ -9,8 +9,8 @@ from typing import Any
 import redis
 from pydantic_core import from_json
 
-from orchestrator.connection import Server
-from orchestrator.library import library, literal, script
+from taskloom_core.store.connection import Server
+from taskloom_core.store.lua_loader import library, literal, script
 
 Command = tuple[str | bytes, ...]
 

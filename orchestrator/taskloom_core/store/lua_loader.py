@@ -10,17 +10,55 @@ from typing import NamedTuple
 from rq.defaults import RQ_KEY_PREFIX
 from rq.serializers import DefaultSerializer
 
-from orchestrator import limits
+from taskloom_core.model import limits
 
 # Each file becomes a local of its own name, visible to the files after it.
-MODULES = (
-    "call", "tables", "lists", "lanes", "records", "checkouts", "steps", "rq", "tickets", "events", "states", "family",
-    "causes", "attempts", "store", "cycles", "texts", "views", "restores", "plans", "inheritance", "positions",
-    "deletes", "resets", "clock", "room", "timers", "claims", "moves", "edits", "crew", "dispatch", "exchange", "sweep",
-    "queries", "status", "metrics", "outlines", "memories", "transfers", "upkeep", "main",
-)  # fmt: skip
-LUA_DIRECTORY = Path(__file__).with_name("lua")
-TICKET_FUNCTION = "workers.stock.run_ticket"
+MODULES = {
+    "call": "runtime/call",
+    "tables": "runtime/hashes",
+    "lists": "model/edges",
+    "lanes": "model/state_index",
+    "records": "model/records",
+    "checkouts": "model/checkouts",
+    "steps": "runtime/continuations",
+    "rq": "rq/layout",
+    "tickets": "rq/tickets",
+    "events": "runtime/event_stream",
+    "states": "model/states",
+    "family": "model/containers",
+    "causes": "model/blockers",
+    "attempts": "model/attempts",
+    "store": "runtime/commit",
+    "cycles": "model/cycles",
+    "texts": "model/texts",
+    "views": "reads/task_views",
+    "restores": "model/imported_past",
+    "plans": "ops/add",
+    "inheritance": "model/inheritance",
+    "positions": "model/result_positions",
+    "deletes": "ops/delete",
+    "resets": "ops/reset",
+    "clock": "model/clock_changes",
+    "room": "model/memory_pressure",
+    "timers": "model/timers",
+    "claims": "ops/claim",
+    "moves": "model/requested_moves",
+    "edits": "ops/update",
+    "crew": "model/sessions",
+    "dispatch": "model/dispatch",
+    "exchange": "ops/exchange",
+    "sweep": "ops/sweep",
+    "queries": "reads/lists",
+    "status": "reads/status",
+    "metrics": "reads/metrics",
+    "outlines": "ops/private_lists",
+    "memories": "ops/memories",
+    "transfers": "reads/export",
+    "upkeep": "ops/prune",
+    "main": "runtime/entry",
+}
+LUA_DIRECTORY = Path(__file__).parents[1] / "lua"
+TICKET_FUNCTION = "taskloom_workers.rq.stock_worker.run_ticket"
 _FAILURE = b"The task failed. Its error is on the board, and in `taskloom show`."
 
 # Redis hides Lua's standard library while it loads a library, so the modules are built by the first call.
@@ -62,8 +100,8 @@ def library() -> Library:
     parts.append(f"local MOST_DEPTH, MOST_NOTES, KEPT_ATTEMPTS = {limits.DEPTH}, {limits.NOTES}, {limits.HISTORY}")
     parts.append(f"local DEFAULT_ATTEMPTS, MOST_NOTE_BYTES = {limits.DEFAULT_ATTEMPTS}, {limits.NOTE_BYTES}")
     parts.append(f"local MOST_INHERITED = {limits.INHERITED_DEPENDENCIES}")
-    for module in MODULES:
-        parts.append(f"local {module} = (function()\n{(LUA_DIRECTORY / f'{module}.lua').read_text('utf-8')}\nend)()")
+    for module, path in MODULES.items():
+        parts.append(f"local {module} = (function()\n{(LUA_DIRECTORY / f'{path}.lua').read_text('utf-8')}\nend)()")
     modules = "\n".join(parts)
     name = "taskloom_" + hashlib.sha256(f"{_BUILD}{_REGISTER}{_FUNCTIONS}{modules}".encode()).hexdigest()[:16]
     build = _BUILD.format(name=name, modules=modules)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from orchestrator import limits
-from orchestrator.errors import InvalidInputError
+from taskloom_core.model import limits
+from taskloom_core.model.errors import InvalidInputError
 
 # These may differ between two sendings of one request.
 _INCIDENTAL = {"secret", "stage", "inline", "swept", "take_over", "directory", "client"}

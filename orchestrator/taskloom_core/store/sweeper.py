@@ -5,12 +5,12 @@ import threading
 import time
 from typing import Self
 
-from orchestrator import versions
-from orchestrator.engine import Engine
-from orchestrator.errors import TaskloomError
+from taskloom_core.model.errors import TaskloomError
+from taskloom_core.store import library_versions
+from taskloom_core.store.engine import Engine
 
 INTERVAL = 1.0
-_TIDY_SECONDS = versions.KEPT_SECONDS / 10
+_TIDY_SECONDS = library_versions.KEPT_SECONDS / 10
 log = logging.getLogger("taskloom.sweep")
 
 
@@ -41,7 +41,7 @@ class Sweeper:
         while not self._stopped:
             if time.monotonic() > tidied + _TIDY_SECONDS:
                 tidied = time.monotonic()
-                versions.tidy(self._engine.server)
+                library_versions.tidy(self._engine.server)
             due = None
             try:
                 due = sweep(self._engine)

@@ -10,11 +10,12 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import from_json
 
-from orchestrator import fields, limits
-from orchestrator.engine import Engine
-from orchestrator.errors import CycleError, InvalidInputError, NotFoundError
-from orchestrator.inputs import Description, Name, Priority, Tags, Title
-from orchestrator.parsing import loose_number
+from taskloom_core.model import limits
+from taskloom_core.model.errors import CycleError, InvalidInputError, NotFoundError
+from taskloom_core.model.inputs import Description, Name, Priority, Tags, Title
+from taskloom_core.model.parsing import loose_number
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import encode_tasks
 
 T = TypeVar("T")
 Kind = Literal["list", "focus"]
@@ -168,7 +169,12 @@ class Outline:
 
 def _item(raw: list[Any]) -> Item:
     number, state, priority, created, changed, title, body, tags, outline = raw
-    known = {"number": number, "title": title, "status": _STATUSES[state], "priority": fields.PRIORITY_NAMES[priority]}
+    known = {
+        "number": number,
+        "title": title,
+        "status": _STATUSES[state],
+        "priority": encode_tasks.PRIORITY_NAMES[priority],
+    }
     known |= {"body": body or None, "tags": from_json(tags or "[]"), "created_at": created}
     return Item.model_validate(known | from_json(outline) | {"completed_at": changed if state == "completed" else None})
 
@@ -177,15 +183,15 @@ def _edit(item: Item, before: Item | None) -> dict[str, Any]:
     outline = item.model_dump(include=_OUTLINE_FIELDS, exclude_defaults=True)
     texts = {
         "description": item.body or False,
-        "tags": bool(item.tags) and fields.as_text(list(dict.fromkeys(item.tags))),
-        "outline": fields.as_text(outline | {"owner": item.owner} if item.owner else outline),
+        "tags": bool(item.tags) and encode_tasks.as_text(list(dict.fromkeys(item.tags))),
+        "outline": encode_tasks.as_text(outline | {"owner": item.owner} if item.owner else outline),
     }
-    priority, state = fields.PRIORITY_NUMBERS[item.priority], _STATES[item.status]
+    priority, state = encode_tasks.PRIORITY_NUMBERS[item.priority], _STATES[item.status]
     if before:
         moved = {"state": state} if item.status != before.status else {}
         return {"id": str(item.number), "texts": texts | {"title": item.title}, "priority": priority} | moved
-    past = {"state": state, "attempts": 0, "created": fields.timestamp(item.created_at)}
-    past |= {"changed": fields.timestamp(item.completed_at)} if item.completed_at else {}
+    past = {"state": state, "attempts": 0, "created": encode_tasks.timestamp(item.created_at)}
+    past |= {"changed": encode_tasks.timestamp(item.completed_at)} if item.completed_at else {}
     return {
         "id": str(item.number),
         "row": [item.number, -1, 0, priority, "", item.title, "", {"texts": texts, "past": past}],
@@ -233,7 +239,7 @@ class Space:
         while True:
             version, outline = self._read()
             before, focus = {item.number: item.model_copy() for item in outline}, outline.focus
-            foci = fields.as_text(outline.foci)
+            foci = encode_tasks.as_text(outline.foci)
             reply = change(outline)
             outline.make_room()
             if len(outline.items) > limits.OUTLINE_ITEMS:
@@ -247,7 +253,7 @@ class Space:
             edits = [_edit(item, before.get(item.number)) for item in changed]
             edits += [{"id": str(number), "delete": True} for number in before.keys() - outline.items.keys()]
             args = {"version": version, "last_id": outline.last_number, "focus": outline.focus and str(outline.focus)}
-            args["foci"] = fields.as_text(outline.foci)
+            args["foci"] = encode_tasks.as_text(outline.foci)
             if not edits and focus == outline.focus and foci == args["foci"]:
                 return reply
             if not self.engine.write("revise", args | {"edits": edits, "user": self.user})["stale"]:

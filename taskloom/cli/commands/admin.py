@@ -9,10 +9,9 @@ from pathlib import Path
 
 import click
 
-from orchestrator import InvalidInputError, Orchestrator
-from orchestrator.connection import redact
-from taskloom import terminal
-from taskloom.commands import options
+from taskloom.cli import options, terminal
+from taskloom_core import InvalidInputError, Orchestrator
+from taskloom_core.store.connection import redact
 
 
 @click.command("import")
@@ -25,8 +24,8 @@ def import_data(tasks: Orchestrator, path: Path, dry_run: bool, as_json: bool) -
 
     What was imported before is skipped. Dependencies that can't hold are left out and listed.
     """
-    from orchestrator.transfer import importing
     from taskloom import trackers
+    from taskloom_core.admin.transfer import importing
 
     report = importing.run(tasks.engine, trackers.read(path), dry_run=dry_run)
     if as_json:
@@ -58,9 +57,9 @@ def _write_file(file: Path, data: Iterable[bytes]) -> None:
 @options.with_tasks
 def export(tasks: Orchestrator, file: Path | None) -> None:
     """Write the workspace as JSON Lines, to FILE or standard output: tasks, memories and everyone's private lists."""
-    from orchestrator.transfer import lines
+    from taskloom_core.admin.transfer import export_file
 
-    data = (line.encode() + b"\n" for line in lines.export(tasks.engine, terminal.warn))
+    data = (line.encode() + b"\n" for line in export_file.export(tasks.engine, terminal.warn))
     if file:
         try:
             _write_file(file, data)
@@ -87,9 +86,9 @@ def prune(tasks: Orchestrator, older_than: float, failed: bool, dry_run: bool, a
 
     Whatever another task depends on is kept.
     """
-    from orchestrator import upkeep
+    from taskloom_core.admin import maintenance
 
-    pruned = upkeep.prune(tasks.engine, older_than, failed=failed, dry_run=dry_run)
+    pruned = maintenance.prune(tasks.engine, older_than, failed=failed, dry_run=dry_run)
     groups = [name for name in pruned if name is not None]
     if pruned and not dry_run:
         tasks.engine.server.compact()
@@ -106,12 +105,12 @@ def prune(tasks: Orchestrator, older_than: float, failed: bool, dry_run: bool, a
 @options.with_tasks
 def doctor(tasks: Orchestrator, repair: bool, as_json: bool) -> None:
     """Check the connection, the server's settings, the format and the store's invariants. Exits with 0 if they hold."""
-    from orchestrator import upkeep
+    from taskloom_core.admin import maintenance
 
     engine = tasks.engine
     if repair:
-        upkeep.repair(engine)
-    problems, info = list(upkeep.problems(engine)), engine.persist(engine.server.info)
+        maintenance.repair(engine)
+    problems, info = list(maintenance.problems(engine)), engine.persist(engine.server.info)
     stored_format = int(engine.persist(lambda: engine.redis.hget(engine.prefix + "meta", "format")) or 0) or None
     kind = (
         f"Valkey {info['valkey_version']}"

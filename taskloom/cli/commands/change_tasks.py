@@ -7,12 +7,12 @@ from typing import Any
 import click
 from pydantic_core import from_json
 
-from orchestrator import InvalidInputError, Orchestrator, Plan, references
-from orchestrator.inputs import Todo
-from orchestrator.models import Affected, Change
-from orchestrator.parsing import parse
-from taskloom import terminal
-from taskloom.commands import arguments, options
+from taskloom.cli import arguments, options, terminal
+from taskloom_core import InvalidInputError, Orchestrator, Plan
+from taskloom_core.model import references
+from taskloom_core.model.inputs import Todo
+from taskloom_core.model.outputs import Affected, Change
+from taskloom_core.model.parsing import parse
 
 
 def _report(change: Change, as_json: bool) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from orchestrator import InvalidInputError, project
-from orchestrator.settings import CONFIG_VARIABLE, Settings, given_values
-from taskloom import client_configuration, naming, terminal
-from taskloom.commands import options
+from taskloom.cli import client_configuration, options, terminal, workspace_naming
+from taskloom_core import InvalidInputError
+from taskloom_core.projects import discovery
+from taskloom_core.projects.settings import CONFIG_VARIABLE, Settings, given_values
 
 _TEMPLATE = """\
 # This project's tasks are kept apart from those of other workspaces.
@@ -41,10 +41,12 @@ workspace = "WORKSPACE"
 
 def _create(file: Path, flags: dict[str, Any]) -> Path:
     """Returns the file that the directory then uses, which may be one above it."""
-    before = project.nearest(file.parent)
+    before = discovery.nearest(file.parent)
     settings = Settings.of(before, **flags)
     is_given = "workspace" in given_values(flags)
-    choice = naming.Choice(settings.workspace) if is_given else naming.choose(file, before, settings)
+    choice = (
+        workspace_naming.Choice(settings.workspace) if is_given else workspace_naming.choose(file, before, settings)
+    )
     if choice.remark:
         terminal.warn(choice.remark)
     if not choice.workspace:
@@ -64,7 +66,7 @@ def _create(file: Path, flags: dict[str, Any]) -> Path:
 def init(as_json: bool) -> None:
     """Write taskloom.toml, unless there is one, and print the configuration for common MCP clients."""
     flags = dict(options.given_flags(click.get_current_context()))
-    named = Path(flags.pop("config", None) or os.environ.get(CONFIG_VARIABLE) or project.FILE_NAME)
+    named = Path(flags.pop("config", None) or os.environ.get(CONFIG_VARIABLE) or discovery.FILE_NAME)
     wanted = named.parent.resolve() / named.name
     existed = os.access(wanted, os.F_OK)
     file = wanted if existed else _create(wanted, flags)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import click
 
-from orchestrator import ConflictError, NotFoundError, Orchestrator, Plan, logs, workspaces
-from orchestrator.feed import Feed
-from orchestrator.settings import Settings
-from taskloom import terminal, watching
-from taskloom.commands import arguments, options
-from taskloom.commands.services import local_workers
+from taskloom.cli import arguments, options, terminal, watching
+from taskloom.cli.commands.services import local_workers
+from taskloom_core import ConflictError, NotFoundError, Orchestrator, Plan, logs
+from taskloom_core.projects import workspaces
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.event_feed import Feed
 
 _ENDED = ("completed", "failed", "cancelled")
 

@@ -8,13 +8,12 @@ from typing import get_args
 
 import click
 
-from mcp_gateway.tokens import SIGN_IN_SECONDS, Identity, Role, Tokens
-from orchestrator import InvalidInputError, Orchestrator
-from orchestrator.parsing import parse
-from orchestrator.settings import Settings
-from taskloom import terminal
-from taskloom.commands import options
-from taskloom.commands.services import local_workers, max_wait_flag, run_loop, toolsets_flag
+from taskloom.cli import options, terminal
+from taskloom.cli.commands.services import local_workers, max_wait_flag, run_loop, toolsets_flag
+from taskloom_core import InvalidInputError, Orchestrator
+from taskloom_core.model.parsing import parse
+from taskloom_core.projects.settings import Settings
+from taskloom_mcp.authentication.tokens import SIGN_IN_SECONDS, Identity, Role, Tokens
 
 log = logging.getLogger("taskloom.gateway")
 
@@ -65,9 +64,9 @@ def serve(
     verbose: bool,
 ) -> None:
     """Serve MCP at /mcp, the board at /, rq-dashboard at /rq, /metrics and /healthz."""
-    from mcp_gateway.origins import is_loopback
-    from mcp_gateway.toolsets import load
     from taskloom.web import app
+    from taskloom_mcp.authentication.origins import is_loopback
+    from taskloom_mcp.toolsets import load
 
     if no_auth and (not is_loopback(host) or settings.allowed_hosts):
         raise InvalidInputError(

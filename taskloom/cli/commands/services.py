@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mcp_gateway.toolsets import MAX_WAIT, load
-from orchestrator import InvalidInputError, Orchestrator, TaskloomError, embedded
-from orchestrator.connection import redact
-from orchestrator.settings import Settings
-from taskloom import terminal
-from taskloom.commands import options
+from taskloom.cli import options, terminal
+from taskloom_core import InvalidInputError, Orchestrator, TaskloomError
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.connection import redact
+from taskloom_core.store.embedded import embedded_server
+from taskloom_mcp.toolsets import MAX_WAIT, load
 
 if TYPE_CHECKING:
-    from workers.pool import Pool
+    from taskloom_workers.supervisor.pool import Pool
 
 log = logging.getLogger("taskloom")
 
@@ -60,7 +60,7 @@ def _require_unix() -> None:
 
 def _pool(settings: Settings, processes: int, slots: int, **how: float | None) -> "Pool":
     _require_unix()
-    from workers.pool import Pool
+    from taskloom_workers.supervisor.pool import Pool
 
     return Pool(settings, processes, slots, **how)
 
@@ -115,9 +115,9 @@ def mcp(settings: Settings, toolsets: str, max_wait: float, workers: int, concur
     """Serve MCP over stdio. This is the command for an MCP client's configuration."""
     import os
 
-    from mcp_gateway import stdio
-    from workers import detached
-    from workers.ancestry import is_inside_task
+    from taskloom_mcp.transports import stdio
+    from taskloom_workers.supervisor import detached
+    from taskloom_workers.supervisor.ancestry import is_inside_task
 
     options.start_logging(settings, verbose)
     chosen, inside_task = load(toolsets, max_wait), is_inside_task()
@@ -150,9 +150,9 @@ def server() -> None:
 @options.with_settings
 def status(settings: Settings, as_json: bool) -> None:
     """Say whether it runs, and where its data is. Exits with 1 if it does not."""
-    running, directory = embedded.is_running(settings.data_directory), settings.data_directory
+    running, directory = embedded_server.is_running(settings.data_directory), settings.data_directory
     if as_json:
-        terminal.print_json({"running": running, "dataDir": str(directory), "url": embedded.url(directory)})
+        terminal.print_json({"running": running, "dataDir": str(directory), "url": embedded_server.url(directory)})
     else:
         terminal.say(f"The embedded server is {'running' if running else 'not running'}. Its data is in {directory}.")
         if settings.redis_url:
@@ -164,7 +164,7 @@ def status(settings: Settings, as_json: bool) -> None:
 @options.with_settings
 def stop(settings: Settings) -> None:
     """Stop it. Its data stays. A running worker or gateway starts it again."""
-    terminal.say("Stopped." if embedded.stop(settings.data_directory) else "It was not running.")
+    terminal.say("Stopped." if embedded_server.stop(settings.data_directory) else "It was not running.")
 
 
 @server.command()
@@ -173,4 +173,4 @@ def url(settings: Settings) -> None:
     """Start it if need be and print its URL, as `rq info --url` takes it."""
     if settings.redis_url:
         raise InvalidInputError(f"The embedded server is not in use: the settings name {redact(settings.redis_url)}.")
-    terminal.say(embedded.ensure(settings.data_directory))
+    terminal.say(embedded_server.ensure(settings.data_directory))

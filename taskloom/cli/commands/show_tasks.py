@@ -6,14 +6,14 @@ from typing import Any, get_args
 
 import click
 
-from orchestrator import InvalidInputError, Orchestrator, Task, outlines
-from orchestrator.feed import Feed
-from orchestrator.inputs import State
-from orchestrator.logs import printable
-from orchestrator.models import Overview, Row
-from taskloom import drawing, terminal
-from taskloom.commands import arguments, options
-from taskloom.watching import Watcher
+from taskloom.cli import arguments, graph_drawing, options, terminal
+from taskloom.cli.watching import Watcher
+from taskloom_core import InvalidInputError, Orchestrator, Task
+from taskloom_core.logs import printable
+from taskloom_core.model.inputs import State
+from taskloom_core.model.outputs import Overview, Row
+from taskloom_core.store.event_feed import Feed
+from taskloom_core.todos import private_lists
 
 
 def _print_rows(rows: list[Row], cursor: str | None) -> None:
@@ -152,7 +152,7 @@ def graph(tasks: Orchestrator, group: str, mermaid: bool, as_json: bool) -> None
     rows = tasks.graph(group)
     if as_json:
         return terminal.print_json({"tasks": [row.dump() for row in rows]})
-    return click.echo("\n".join((drawing.mermaid if mermaid else drawing.tree)(rows)))
+    return click.echo("\n".join((graph_drawing.mermaid if mermaid else graph_drawing.tree)(rows)))
 
 
 @click.command()
@@ -160,8 +160,8 @@ def graph(tasks: Orchestrator, group: str, mermaid: bool, as_json: bool) -> None
 @options.with_tasks
 def context(tasks: Orchestrator, as_json: bool) -> None:
     """Print your private list's open todos as a Markdown checklist, for a client's hook. Nothing if there are none."""
-    outline = outlines.Space(tasks.engine, tasks.user, "list").read()
-    text = outlines.checklist(outline)
+    outline = private_lists.Space(tasks.engine, tasks.user, "list").read()
+    text = private_lists.checklist(outline)
     if as_json:
         todos = [{"id": item.id, "content": item.title, "status": item.status} for item in outline if item.is_open]
         return terminal.print_json({"checklist": text, "todos": todos})

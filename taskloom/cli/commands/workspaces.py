@@ -2,9 +2,9 @@
 
 import click
 
-from orchestrator import Orchestrator, workspaces
-from taskloom import terminal
-from taskloom.commands import options
+from taskloom.cli import options, terminal
+from taskloom_core import Orchestrator
+from taskloom_core.projects import workspaces
 
 
 @click.command("workspaces")

@@ -10,20 +10,22 @@ from pathlib import Path
 import psutil
 import pytest
 
-from orchestrator import Orchestrator, StoreError, UnavailableError, capacity, embedded, store_files, upkeep
 from support.programs import is_alive, taskloom
 from support.store import plan
 from support.waiting import until
+from taskloom import Orchestrator, StoreError, UnavailableError
+from taskloom_core.admin import maintenance
+from taskloom_core.store.embedded import data_files, embedded_server, memory_limit
 
 MB = 2**20
 
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
-    monkeypatch.setattr(embedded, "_SOCKET_SECONDS", 0.2)
-    monkeypatch.setattr(store_files, "_STILL_SECONDS", 0.3)
+    monkeypatch.setattr(embedded_server, "_SOCKET_SECONDS", 0.2)
+    monkeypatch.setattr(data_files, "_STILL_SECONDS", 0.3)
     yield tmp_path / "data"
-    embedded.stop(tmp_path / "data")
+    embedded_server.stop(tmp_path / "data")
 
 
 @pytest.fixture(params=["on PATH", "bundled"])
@@ -37,7 +39,7 @@ def titles(tasks):
 
 
 def stored_titles(data):
-    embedded.stop(data)
+    embedded_server.stop(data)
     with Orchestrator.connect() as tasks:
         return titles(tasks)
 
@@ -46,7 +48,7 @@ def stopped_log(data, *added):
     with Orchestrator.connect() as tasks:
         for title in added:
             tasks.add(title)
-    embedded.stop(data)
+    embedded_server.stop(data)
     [log] = (data / "redis/appendonlydir").glob("*.incr.aof")
     return log
 
@@ -60,12 +62,12 @@ def stopped_log(data, *added):
     ],
 )
 def test_maxmemory_is_a_third_of_the_tightest_control_group(tmp_path, membership, files):
-    assert capacity.maxmemory(tmp_path) == psutil.virtual_memory().total // 3
+    assert memory_limit.maxmemory(tmp_path) == psutil.virtual_memory().total // 3
     for name, text in [("../../../proc/self/cgroup", membership), *files.items()]:
         path = (tmp_path / "sys/fs/cgroup" / name).resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{text}\n")
-    assert capacity.maxmemory(tmp_path) == 100 * MB
+    assert memory_limit.maxmemory(tmp_path) == 100 * MB
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it sets Linux's resource limits")
@@ -80,12 +82,12 @@ def test_a_store_that_is_over_its_maxmemory_starts_and_can_be_pruned(data, monke
     with Orchestrator.connect() as tasks:
         for task_id in tasks.submit(plan(*[[]] * 10)).task_ids:
             tasks.complete(task_id, "x" * 1_000_000)
-    embedded.stop(data)
-    monkeypatch.setattr(capacity, "maxmemory", lambda: 6 * MB)
+    embedded_server.stop(data)
+    monkeypatch.setattr(memory_limit, "maxmemory", lambda: 6 * MB)
     with Orchestrator.connect() as tasks:
         with pytest.raises(StoreError, match="out of memory"):
             tasks.add("new")
-        assert list(upkeep.prune(tasks.engine, 0)) == ["g1"]
+        assert list(maintenance.prune(tasks.engine, 0)) == ["g1"]
         assert tasks.add("new").title == "new"
 
 
@@ -129,7 +131,11 @@ def test_a_server_whose_socket_was_deleted_is_seen_restarted_and_stopped(data):
         return info["process_id"]
 
     servers = [delete_the_socket(), delete_the_socket()]
-    assert (embedded.is_running(data), embedded.stop(data), embedded.is_running(data)) == (True, True, False)
+    assert (embedded_server.is_running(data), embedded_server.stop(data), embedded_server.is_running(data)) == (
+        True,
+        True,
+        False,
+    )
     until(lambda: not any(map(is_alive, servers)))
     assert stored_titles(data) == ["a", "a"]
 
@@ -143,7 +149,7 @@ def test_a_live_process_writes_to_a_restored_store_and_not_to_the_files_that_it_
     stopped_log(data, "backed up")
     copy(data, tmp_path / "backup")
     with Orchestrator.connect() as live:
-        embedded.stop(data)
+        embedded_server.stop(data)
         live.add("undone by the restore")
         replaced = live.engine.server.info()["process_id"]
         if removed is not None:

@@ -7,14 +7,17 @@ from pathlib import Path
 import psutil
 import pytest
 
-from orchestrator import InvalidInputError, Orchestrator, StoreError, embedded, limits, upkeep
-from orchestrator.session import Session
-from orchestrator.sweeper import sweep
 from support.clients import token_for, web_client
 from support.programs import gateway, running, taskloom, taskloom_json, write_plan
 from support.servers import RedisServer
 from support.store import job, plan, problems
 from support.waiting import until
+from taskloom import InvalidInputError, Orchestrator, StoreError
+from taskloom_core.admin import maintenance
+from taskloom_core.claiming.worker_session import Session
+from taskloom_core.model import limits
+from taskloom_core.store.embedded import embedded_server
+from taskloom_core.store.sweeper import sweep
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it sets Linux's resource limits")
 
@@ -46,7 +49,7 @@ def test_out_of_memory_refuses_new_work_and_lets_the_rest_go_on(tmp_path):
         session.enlist({}, {})
         session.exchange(2, [session.exchange(1, [], 1).assignments[0].completed("1")], 0)
         assert tasks.delete("t1", force=True).count == 2
-        assert (list(upkeep.prune(tasks.engine, 0)), tasks.list().tasks, problems(tasks)) == (["g5", "g3"], [], [])
+        assert (list(maintenance.prune(tasks.engine, 0)), tasks.list().tasks, problems(tasks)) == (["g5", "g3"], [], [])
 
 
 def test_a_new_version_reads_exports_deletes_and_prunes_on_a_full_redis(tmp_path, monkeypatch):
@@ -82,12 +85,12 @@ def test_the_embedded_server_stops_taking_work_before_its_disk_is_full(monkeypat
     try:
         with Orchestrator.connect() as tasks:
             two_finished_groups(tasks)
-            monkeypatch.setattr(embedded, "_LEAST_ROOM", 2**62)
+            monkeypatch.setattr(embedded_server, "_LEAST_ROOM", 2**62)
             check_that_only_new_work_is_refused(tasks, "MB left")
             tasks.delete("t1", force=True)
-            assert (list(upkeep.prune(tasks.engine, 0)), problems(tasks)) == (["g3"], [])
+            assert (list(maintenance.prune(tasks.engine, 0)), problems(tasks)) == (["g3"], [])
     finally:
-        embedded.stop(tmp_path / "data")
+        embedded_server.stop(tmp_path / "data")
 
 
 @linux_only

@@ -4,10 +4,12 @@ import json
 
 import pytest
 
-from orchestrator import Orchestrator, upkeep, versions
-from orchestrator.errors import StuckOperationError
-from orchestrator.library import library
 from support.store import job, plan, problems
+from taskloom import Orchestrator
+from taskloom_core.admin import maintenance
+from taskloom_core.model.errors import StuckOperationError
+from taskloom_core.store import library_versions
+from taskloom_core.store.lua_loader import library
 
 META = "taskloom:default:meta"
 OTHER = "taskloom_" + "0" * 16
@@ -65,7 +67,7 @@ def suspend_with_other(tasks, server, *changes):
 @pytest.mark.parametrize("changes", [OTHER_STEPS, OTHER_STEPS + AS_FORMAT_1], ids=["recorded", "format 1"])
 def test_an_operation_is_finished_by_the_library_that_suspended_it(tasks, server, changes, monkeypatch):
     suspend_with_other(tasks, server, *changes)
-    monkeypatch.delattr(upkeep, "repair")
+    monkeypatch.delattr(maintenance, "repair")
     tasks.engine.announce("something that does not wait")
     assert tasks.progress("wide").counts["ready"] == 300
 
@@ -83,7 +85,7 @@ def test_an_operation_of_our_own_that_cannot_go_on_is_left_for_the_doctor(tasks,
     server.client.hset(META, "operation", json.dumps({"name": "damaged", "library": library().name}))
     with pytest.raises(StuckOperationError, match="doctor --repair"):
         tasks.get("t1")
-    upkeep.repair(tasks.engine)
+    maintenance.repair(tasks.engine)
     assert tasks.get("t1").title == "a"
 
 
@@ -92,11 +94,11 @@ def test_a_library_is_removed_once_it_is_long_unused_and_no_operation_needs_it(t
     for name in (old, live, "taskloom_of_someone_else"):
         load_other(server, name=name)
     suspend_with_other(tasks, server)
-    versions.tidy(tasks.engine.server)
+    library_versions.tidy(tasks.engine.server)
     assert len(loaded(server)) == 5
     for name in (old, OTHER, ours):
-        server.client.zincrby(versions.LAST_USED, -versions.KEPT_SECONDS, name)
-    versions.tidy(tasks.engine.server)
+        server.client.zincrby(library_versions.LAST_USED, -library_versions.KEPT_SECONDS, name)
+    library_versions.tidy(tasks.engine.server)
     assert loaded(server) == {ours, live, OTHER, "taskloom_of_someone_else"}
     tasks.progress("wide")
     server.client.function_delete(ours)

@@ -3,12 +3,12 @@ from itertools import count
 import fakeredis
 import pytest
 
-from orchestrator import Orchestrator
-from orchestrator.connection import Server
-from orchestrator.engine import Engine
-from orchestrator.session import Session
-from orchestrator.settings import Limit
 from support.store import problems
+from taskloom import Orchestrator
+from taskloom_core.claiming.worker_session import Session
+from taskloom_core.projects.settings import Limit
+from taskloom_core.store.connection import Server
+from taskloom_core.store.engine import Engine
 
 
 @pytest.fixture(params=["redis", "stepwise", "fakeredis"])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator import ConflictError, Orchestrator, StaleClaimError
-from orchestrator.clients import Client, Presence
+from taskloom import ConflictError, Orchestrator, StaleClaimError
+from taskloom_core.claiming.mcp_clients import Client, Presence
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestrator import StaleClaimError
-from orchestrator.session import interrupted
 from support.store import elapse, job, plan
+from taskloom import StaleClaimError
+from taskloom_core.claiming.worker_session import interrupted
 
 
 def test_attempts_is_the_number_of_the_current_or_last_attempt(tasks, endings):

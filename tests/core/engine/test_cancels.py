@@ -1,8 +1,8 @@
 import pytest
 
-from orchestrator import StaleClaimError
 from support.store import elapse, job, plan
 from support.waiting import until
+from taskloom import StaleClaimError
 
 
 def test_anyone_can_cancel_a_claimed_task_which_revokes_the_claim(tasks, endings):

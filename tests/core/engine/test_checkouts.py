@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from orchestrator import ConflictError, InvalidInputError, Orchestrator
-from orchestrator.engine import Engine
-from orchestrator.places import Place
 from support.store import job, plan
+from taskloom import ConflictError, InvalidInputError, Orchestrator
+from taskloom_core.projects.places import Place
+from taskloom_core.store.engine import Engine
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from orchestrator import ConflictError, Orchestrator, ResultOf, StaleClaimError
 from support.store import job, plan
+from taskloom import ConflictError, Orchestrator, ResultOf, StaleClaimError
 
 
 def test_claims_go_by_priority_and_then_order(tasks):

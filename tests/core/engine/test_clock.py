@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestrator.sweeper import sweep
 from support.store import elapse, job, jump, plan
+from taskloom_core.store.sweeper import sweep
 
 
 @pytest.fixture(params=["swept", "unswept"])

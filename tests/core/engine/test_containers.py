@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator import ConflictError, InvalidInputError
 from support.store import job, plan
+from taskloom import ConflictError, InvalidInputError
 
 CHILD = [{"title": "child"}]
 

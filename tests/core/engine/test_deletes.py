@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator import ConflictError, InvalidInputError, NotFoundError
 from support.store import elapse, job, plan
+from taskloom import ConflictError, InvalidInputError, NotFoundError
 
 
 def test_deleting_an_unfinished_dependency_needs_force_and_says_what_it_released(tasks):

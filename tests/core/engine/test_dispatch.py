@@ -2,8 +2,8 @@ from collections import Counter
 
 from rq.suspension import resume, suspend
 
-from orchestrator import ResultOf
 from support.store import elapse, job, plan
+from taskloom import ResultOf
 
 
 def test_a_worker_takes_only_what_it_can_run_and_has_room_for(tasks, worker):

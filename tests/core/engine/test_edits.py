@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator import BlockedError, ConflictError, CycleError, InvalidInputError, NotFoundError, ResultOf
 from support.store import job, plan
+from taskloom import BlockedError, ConflictError, CycleError, InvalidInputError, NotFoundError, ResultOf
 
 LATER = {"notBefore": "2200-01-01T00:00:00Z"}
 

@@ -1,8 +1,8 @@
 import pytest
 
-from orchestrator import BlockedError
-from orchestrator.sweeper import sweep
 from support.store import job, plan
+from taskloom import BlockedError
+from taskloom_core.store.sweeper import sweep
 
 
 @pytest.fixture

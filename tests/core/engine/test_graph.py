@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator import BlockedError, ConflictError, CycleError, InvalidInputError, NotFoundError
 from support.store import plan
+from taskloom import BlockedError, ConflictError, CycleError, InvalidInputError, NotFoundError
 
 
 def test_a_chain_is_offered_one_step_at_a_time(tasks):

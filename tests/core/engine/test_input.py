@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from orchestrator import ConflictError, InvalidInputError, NotFoundError, Orchestrator, ResultOf, UnavailableError
-from orchestrator.engine import Engine
-from orchestrator.inputs import Changes
 from support.servers import RedisServer, free_port
 from support.store import job, plan
+from taskloom import ConflictError, InvalidInputError, NotFoundError, Orchestrator, ResultOf, UnavailableError
+from taskloom_core.model.inputs import Changes
+from taskloom_core.store.engine import Engine
 
 TEXT = 'é 漢字 🧵 \x00 \x7f \u2028 "quoted" \\n / %s\n'
 VALUES = [[], {}, 1234567890123456789, -(2**70), 0.1, 1.0, 0, False, "", "[]", TEXT, {TEXT: [None, [], {}]}]

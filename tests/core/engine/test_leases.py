@@ -1,8 +1,8 @@
 import pytest
 
-from orchestrator import StaleClaimError
-from orchestrator.sweeper import sweep
 from support.store import elapse, job, jump, plan
+from taskloom import StaleClaimError
+from taskloom_core.store.sweeper import sweep
 
 
 def test_an_agents_claim_lapses_after_thirty_minutes_as_a_lost_attempt(tasks, states, endings):

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestrator import InvalidInputError
 from support.store import job, plan
+from taskloom import InvalidInputError
 
 
 def pages(read, **arguments):

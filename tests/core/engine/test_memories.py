@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator import NotFoundError
-from orchestrator.memory.search import Index, has_model
+from taskloom import NotFoundError
+from taskloom_core.memory.search import Index, has_model
 
 TEXTS = [
     "The deploy failed because the certificates had expired.",

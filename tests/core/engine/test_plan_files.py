@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import InvalidInputError, planfile
+from taskloom import InvalidInputError
+from taskloom_core.planning import plan_files
 
 
 def refusal(name, text):
     Path(name).write_text(text)
     with pytest.raises(InvalidInputError) as refused:
-        planfile.read(Path(name))
+        plan_files.read(Path(name))
     return str(refused.value)
 
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel, SecretStr
 
-from orchestrator import ConflictError, InvalidInputError, Plan, ResultOf, references
-from orchestrator.inputs import Changes, Todo
-from orchestrator.parsing import parse
 from support.store import plan
+from taskloom import ConflictError, InvalidInputError, Plan, ResultOf
+from taskloom_core.model import references
+from taskloom_core.model.inputs import Changes, Todo
+from taskloom_core.model.parsing import parse
 
 UPLOAD = {"source": {"fromTask": "t1"}, "odd": [{"fromTask": 1, "more": 2}, {"literal": 3}, {"fromInput": "x"}]}
 

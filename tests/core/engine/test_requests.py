@@ -1,8 +1,8 @@
 import pytest
 import redis
 
-from orchestrator import BlockedError, ConflictError, InvalidInputError, Orchestrator
 from support.store import job, plan
+from taskloom import BlockedError, ConflictError, InvalidInputError, Orchestrator
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
-from orchestrator import ConflictError, NotFoundError, StaleClaimError
-from orchestrator.session import interrupted
 from support.store import job, plan
+from taskloom import ConflictError, NotFoundError, StaleClaimError
+from taskloom_core.claiming.worker_session import interrupted
 
 
 def test_a_reset_starts_the_count_again_and_keeps_the_history(tasks, endings):

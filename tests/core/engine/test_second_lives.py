@@ -2,18 +2,18 @@
 
 import pytest
 
-from orchestrator import ConflictError, Orchestrator
-from orchestrator.engine import Engine
-from orchestrator.session import interrupted
-from orchestrator.transfer import importing, lines
 from support.store import job, plan
+from taskloom import ConflictError, Orchestrator
+from taskloom_core.admin.transfer import export_file, importing
+from taskloom_core.claiming.worker_session import interrupted
+from taskloom_core.store.engine import Engine
 
 CHECKED = {"verificationMethod": "look"}
 
 
 def imported(tasks):
     copy = Orchestrator(Engine(tasks.engine.server, "copy"), "ada")
-    importing.run(copy.engine, lines.read(lines.export(tasks.engine)))
+    importing.run(copy.engine, export_file.read(export_file.export(tasks.engine)))
     return copy
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator import ConflictError
+from taskloom import ConflictError
 
 MOVES = ("pending", "ready", "running", "completed", "failed", "cancelled")
 NO = None

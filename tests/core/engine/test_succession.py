@@ -6,16 +6,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from mcp_gateway.tokens import Identity
-from mcp_gateway.toolset import Call
-from mcp_gateway.toolsets import load
-from orchestrator import Orchestrator, TaskloomError, succession
-from orchestrator.clients import Client, Presence
-from orchestrator.engine import Engine
-from orchestrator.outlines import Space
-from orchestrator.parsing import parse
-from orchestrator.places import Place, directory_entry
 from support.store import problems
+from taskloom import Orchestrator, TaskloomError
+from taskloom_core.claiming.mcp_clients import Client, Presence
+from taskloom_core.model.parsing import parse
+from taskloom_core.projects.places import Place, directory_entry
+from taskloom_core.store.engine import Engine
+from taskloom_core.todos import client_succession
+from taskloom_core.todos.private_lists import Space
+from taskloom_mcp.authentication.tokens import Identity
+from taskloom_mcp.tools.toolset import Call
+from taskloom_mcp.toolsets import load
 
 TOOLS = {name: tool for toolset in load("checklist,focus") for name, tool in toolset.tools.items()}
 
@@ -77,7 +78,7 @@ def test_work_waits_for_its_restart_and_then_goes_only_to_a_client_that_looks(st
     end(start().plan("a"))
     elsewhere = start("branch")
     assert looker.work() == elsewhere.work() == ([], None)
-    monkeypatch.setattr(succession, "RESTART_SECONDS", 0)
+    monkeypatch.setattr(client_succession, "RESTART_SECONDS", 0)
     writer.plan("b")
     restarted = start()
     assert looker.work() == elsewhere.work() == ([], None)
@@ -135,8 +136,8 @@ def test_the_work_of_a_directory_that_has_moved_is_found_at_once(start):
 def test_forsaken_lists_are_gathered_by_the_next_client_that_looks(start, tasks, monkeypatch):
     end(*(start(name).plan(name) for name in ("main", "one", "two")))
     start("another").plan("live")
-    monkeypatch.setattr(succession, "RESTART_SECONDS", 0)
-    monkeypatch.setattr(succession, "FORSAKEN_SECONDS", 0)
+    monkeypatch.setattr(client_succession, "RESTART_SECONDS", 0)
+    monkeypatch.setattr(client_succession, "FORSAKEN_SECONDS", 0)
     new = start()
     assert new.work() == (["main", "one", "two"], "main")
     assert new("TODO", action="complete", id="1")["todo"]["content"] == "main"

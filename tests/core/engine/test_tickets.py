@@ -4,9 +4,9 @@ import pytest
 from rq import Queue
 from rq.job import Job
 
-from orchestrator.library import TICKET_FUNCTION
-from orchestrator.sweeper import sweep
 from support.store import elapse, job, plan
+from taskloom_core.store.lua_loader import TICKET_FUNCTION
+from taskloom_core.store.sweeper import sweep
 
 
 @pytest.fixture

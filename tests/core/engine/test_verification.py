@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator import ConflictError
 from support.store import elapse, job, plan
+from taskloom import ConflictError
 
 CHECKED = {"verificationMethod": "Open the page"}
 

@@ -1,9 +1,9 @@
 import pytest
 
-from orchestrator import CycleError, NotFoundError, Orchestrator
-from orchestrator.connection import Server
-from orchestrator.engine import Engine
 from support.store import elapse, job, plan
+from taskloom import CycleError, NotFoundError, Orchestrator
+from taskloom_core.store.connection import Server
+from taskloom_core.store.engine import Engine
 
 on_real_redis = pytest.mark.parametrize("tasks", ["redis"], indirect=True)
 

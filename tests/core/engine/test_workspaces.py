@@ -1,8 +1,8 @@
 import pytest
 
-from orchestrator import NotFoundError, Orchestrator, StoreError
-from orchestrator.engine import Engine
 from support.store import job, plan, problems
+from taskloom import NotFoundError, Orchestrator, StoreError
+from taskloom_core.store.engine import Engine
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import pytest
 
-from orchestrator import embedded
+from taskloom_core.store.embedded import embedded_server
 
 
 @pytest.fixture(autouse=True)
 def _stop_the_embedded_server(tmp_path):
     yield
     if (tmp_path / "data" / "redis").exists():
-        embedded.stop(tmp_path / "data")
+        embedded_server.stop(tmp_path / "data")

@@ -11,10 +11,11 @@ import pytest
 from click.testing import CliRunner
 from mcp import Client, StdioServerParameters
 
-from orchestrator import Orchestrator, workspaces
 from support.clients import Agent, over_stdio
 from support.repositories import clone, git, repository, settings_in, worktree
-from taskloom.cli import main
+from taskloom import Orchestrator
+from taskloom.cli.main import main
+from taskloom_core.projects import workspaces
 
 
 def cli(directory, *arguments):

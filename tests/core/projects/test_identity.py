@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import InvalidInputError, NotFoundError, marks, project
-from orchestrator.git import Tree
-from orchestrator.settings import Settings
 from support.repositories import clone, git, repository, settings_in, worktree
+from taskloom import InvalidInputError, NotFoundError
+from taskloom_core.projects import discovery, identity_files
+from taskloom_core.projects.git import Tree
+from taskloom_core.projects.settings import Settings
 
 
 def identity(directory):
@@ -22,8 +23,8 @@ def identity(directory):
 
 def disown(monkeypatch, path):
     """Make a path seem another user's, which only root could really do."""
-    for module in ("git", "marks", "project"):
-        monkeypatch.setattr(f"orchestrator.{module}.is_own", lambda asked: asked != path)
+    for module in ("git", "identity_files", "discovery"):
+        monkeypatch.setattr(f"taskloom_core.projects.{module}.is_own", lambda asked: asked != path)
 
 
 def test_subdirectories_and_worktrees_share_a_workspace_and_only_subdirectories_a_checkout():
@@ -118,20 +119,20 @@ def test_a_known_repository_takes_no_git_program_and_no_write(monkeypatch):
     top = repository("shop")
     first = settings_in(top)
     monkeypatch.delattr(subprocess, "run")
-    monkeypatch.delattr(marks, "_write")
+    monkeypatch.delattr(identity_files, "_write")
     assert settings_in(top) == first
 
 
 @pytest.mark.parametrize("trouble", ["read-only", "foreign"])
 def test_a_git_directory_that_cannot_be_written_still_has_a_lasting_identity(trouble, monkeypatch):
-    top, write = repository("shop"), marks._write
+    top, write = repository("shop"), identity_files._write
 
     def refuse(file, mark):
         if file.parent.name == ".git":
             raise PermissionError
         write(file, mark)
 
-    disown(monkeypatch, top / ".git") if trouble == "foreign" else monkeypatch.setattr(marks, "_write", refuse)
+    disown(monkeypatch, top / ".git") if trouble == "foreign" else monkeypatch.setattr(identity_files, "_write", refuse)
     original = identity(top)
     assert list(top.glob(".git/taskloom*")) == []
     shutil.copytree(top, "copy")
@@ -142,11 +143,11 @@ def test_a_git_directory_that_cannot_be_written_still_has_a_lasting_identity(tro
 def test_processes_that_start_together_agree(tmp_path):
     tree = Tree.containing(repository("shop"))
     with ThreadPoolExecutor(8) as pool:
-        assert len(set(pool.map(lambda _: marks.of_repository(tree, tmp_path).id, range(8)))) == 1
+        assert len(set(pool.map(lambda _: identity_files.of_repository(tree, tmp_path).id, range(8)))) == 1
 
 
 @pytest.mark.parametrize(
-    ("name", "start"), [("Café crème ", "Cafe-creme"), ("日本", "project"), ("-_a\nb", "a-b"), ("x" * 200, "x" * 40)]
+    ("name", "start"), [("Café crème ", "Cafe-creme"), ("日本", "discovery"), ("-_a\nb", "a-b"), ("x" * 200, "x" * 40)]
 )
 def test_any_directory_name_gives_a_valid_workspace(name, start):
     top = repository(name)
@@ -163,7 +164,7 @@ def test_default_is_for_external_servers_plain_directories_and_dotfiles(monkeypa
         found = settings_in(plain)
         assert (found.workspace, found.checkout, found.directory) == ("default", None, plain)
     assert list(top.glob(".git/taskloom*")) == []
-    assert project.is_repositorys_own(settings_in(repository(top / "shop")).workspace)
+    assert discovery.is_repositorys_own(settings_in(repository(top / "shop")).workspace)
 
 
 def test_the_file_is_found_upward_within_the_repository_and_only_if_it_is_the_users(monkeypatch):

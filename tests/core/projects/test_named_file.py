@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import InvalidInputError, Orchestrator
 from support.programs import worker
 from support.repositories import clone, git, repository, settings_in, worktree
 from support.store import finish, job
+from taskloom import InvalidInputError, Orchestrator
 
 FILE = 'handlers = ["h.py"]\n[commands.test]\nargv = ["true"]\n'
 WHERE = "import os\nfrom workers import handler\n\n@handler\ndef where():\n    return [os.getcwd(), __file__]\n"

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import embedded
 from support.clients import over_stdio
 from support.programs import taskloom, taskloom_json, worker, write_plan
 from support.repositories import clone, repository, worktree
 from support.store import job, plan
+from taskloom_core.store.embedded import embedded_server
 
 SETTINGS = f"""
 workspace = "shop"
@@ -31,7 +31,7 @@ def read():
 @pytest.fixture
 def main(tmp_path):
     yield repository("main", {"taskloom.toml": SETTINGS, "jobs.py": JOBS, "check.py": "pass"})
-    embedded.stop(tmp_path / "data")
+    embedded_server.stop(tmp_path / "data")
 
 
 @pytest.mark.anyio

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.transfer import importing
 from taskloom import trackers
+from taskloom_core.admin.transfer import importing
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import pytest
 
-from orchestrator import ConflictError, InvalidInputError, NotFoundError, Orchestrator
-from orchestrator.engine import Engine
-from orchestrator.transfer import importing, lines
 from support.store import job, plan, problems
+from taskloom import ConflictError, InvalidInputError, NotFoundError, Orchestrator
+from taskloom_core.admin.transfer import export_file, importing
+from taskloom_core.store.engine import Engine
 
 
 def other(tasks, workspace):
@@ -59,7 +59,7 @@ def test_an_export_is_of_one_moment_whatever_changes_meanwhile(tasks, seed):
         submit(tasks, chance)
     ways = [tasks.cancel, tasks.delete, lambda one: tasks.delete(one, force=True), tasks.reset]
     engine = between_calls(tasks, lambda: [work(tasks, chance, chance.choice(ways)) for _ in range(3)])
-    assert (list(lines.export(engine, warnings.append)), warnings) == (list(lines.export(tasks.engine)), [])
+    assert (list(export_file.export(engine, warnings.append)), warnings) == (list(export_file.export(tasks.engine)), [])
 
 
 def test_an_export_starts_again_if_more_has_changed_than_the_events_tell(tasks):
@@ -71,18 +71,20 @@ def test_an_export_starts_again_if_more_has_changed_than_the_events_tell(tasks):
             tasks.engine.announce("other")
             tasks.engine.redis.xtrim(tasks.engine.prefix + "events", 1, approximate=False)
 
-    assert list(lines.export(between_calls(tasks, change))) == list(lines.export(tasks.engine))
+    assert list(export_file.export(between_calls(tasks, change))) == list(export_file.export(tasks.engine))
 
 
 def test_an_export_has_the_dependencies_that_a_task_inherited_after_it_was_read(tasks):
     ids, calls = tasks.submit(plan([], [0], *[[]] * 12, [1])).task_ids, iter(range(1_000))
-    export = list(lines.export(between_calls(tasks, lambda: next(calls) == 1 and tasks.delete(ids[1], force=True))))
+    export = list(
+        export_file.export(between_calls(tasks, lambda: next(calls) == 1 and tasks.delete(ids[1], force=True)))
+    )
     assert json.loads(export[1])["task"]["dependencies"] == [ids[0]]
 
 
 def torn(tasks, change):
     """As the release exported: from the highest id down, each task as it was when its turn came."""
-    header = json.loads(next(lines.export(tasks.engine)))["taskloom"] | {"format": 1}
+    header = json.loads(next(export_file.export(tasks.engine)))["taskloom"] | {"format": 1}
     found = [{"taskloom": header}]
     for number in range(header["lastTask"], 0, -1):
         change()
@@ -100,7 +102,7 @@ def test_a_torn_export_of_the_release_keeps_its_dependencies_and_runs_to_the_end
     for _ in range(seed):
         work(tasks, chance, None)
     export = torn(tasks, lambda: [work(tasks, chance, meddle) for _ in range(3)])
-    report = importing.run(copy.engine, lines.read(export))
+    report = importing.run(copy.engine, export_file.read(export))
     assert (report.left_out, problems(copy)) == ([], [])
     while ready := copy.list(state="ready").tasks:
         copy.complete(ready[0].id, result=1)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import InvalidInputError, limits
-from orchestrator.transfer import lines
+from taskloom import InvalidInputError
+from taskloom_core.admin.transfer import export_file
+from taskloom_core.model import limits
 
 
 def words(value):
@@ -15,7 +16,7 @@ def words(value):
 
 
 def everything(tasks):
-    return "\n".join(lines.export(tasks.engine))
+    return "\n".join(export_file.export(tasks.engine))
 
 
 def folder(files):

@@ -4,8 +4,8 @@ import hashlib
 import json
 from pathlib import Path
 
-from orchestrator import Orchestrator
-from orchestrator.transfer import lines
+from taskloom import Orchestrator
+from taskloom_core.admin.transfer import export_file
 
 
 def task(number, title, *subtasks, status="pending", **more):
@@ -107,7 +107,7 @@ def test_a_later_export_adds_its_new_subtasks_under_their_parents(tasks, bring, 
     with Orchestrator.connect(workspace="source") as source:
         source.submit({"mainTask": {"title": "main"}, "subtasks": [{"title": "first"}], "groupId": "g"})
         for _ in range(2):
-            Path("all.jsonl").write_text("\n".join(lines.export(source.engine)))
+            Path("all.jsonl").write_text("\n".join(export_file.export(source.engine)))
             bring(Path("all.jsonl"))
             source.add("later", groupId="g", tags=["x"])
     assert (titled()["later"].parent_id, titled()["later"].execution_order) == ("t1", 2)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import InvalidInputError, Orchestrator, StoreError, limits
-from orchestrator.outlines import Space
-from orchestrator.transfer import importing, lines
 from support.programs import taskloom
 from support.servers import RedisServer
 from support.store import job, plan
-from taskloom import trackers
+from taskloom import InvalidInputError, Orchestrator, StoreError, trackers
+from taskloom_core.admin.transfer import export_file, importing
+from taskloom_core.model import limits
+from taskloom_core.todos.private_lists import Space
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def source(tasks):
 
 
 def save(source):
-    Path("all.jsonl").write_text("\n".join(lines.export(source.engine)))
+    Path("all.jsonl").write_text("\n".join(export_file.export(source.engine)))
     return Path("all.jsonl")
 
 

@@ -6,8 +6,8 @@ from graphlib import TopologicalSorter
 
 import pytest
 
-from orchestrator import TaskloomError
 from support.store import problems
+from taskloom import TaskloomError
 
 STATUSES = ["pending"] * 5 + ["done", "done", "in-progress", "cancelled"]
 

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import ConflictError, Orchestrator, ResultOf
-from orchestrator.engine import Engine
-from orchestrator.transfer import importing, lines
 from support.store import job, jump, plan
+from taskloom import ConflictError, Orchestrator, ResultOf
+from taskloom_core.admin.transfer import export_file, importing
+from taskloom_core.store.engine import Engine
 
 
 def restored(tasks, without=None):
     copy = Orchestrator(Engine(tasks.engine.server, "copy"), "ada")
-    records = [*map(json.loads, lines.export(tasks.engine))]
+    records = [*map(json.loads, export_file.export(tasks.engine))]
     for record in records:
         record.get("task", {}).pop(without, None)
-    importing.run(copy.engine, lines.read(map(json.dumps, records)))
+    importing.run(copy.engine, export_file.read(map(json.dumps, records)))
     return copy
 
 
@@ -31,8 +31,8 @@ def test_a_claimed_task_arrives_ready_at_no_cost_unless_it_must_not_run_twice(ta
 
 
 def test_a_claim_in_a_format_1_export_can_be_taken_again(tasks):
-    export = json.loads((Path(__file__).parents[1] / "formats/format-1.json").read_text())["export"]
-    importing.run(tasks.engine, lines.read(map(json.dumps, export)))
+    export = json.loads((Path(__file__).parents[2] / "formats/format-1.json").read_text())["export"]
+    importing.run(tasks.engine, export_file.read(map(json.dumps, export)))
     assert tasks.claim(todoId="t7")[0].execution_status.attempts == 1
 
 

@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
-from orchestrator import InvalidInputError, fields
-from orchestrator.parsing import nearest
-from orchestrator.settings import Command
-from workers.outcomes import PermanentError
+from taskloom_core import InvalidInputError
+from taskloom_core.model.parsing import nearest
+from taskloom_core.projects.settings import Command
+from taskloom_core.store.wire import encode_tasks
+from taskloom_workers.handlers.outcomes import PermanentError
 
 # {{name}} is the text {name}. Other braces, as in JSON or ${HOME}, are left alone.
 _FIELD = re.compile(r"\{(\{[A-Za-z_]\w*\})\}|(?<!\$)\{([A-Za-z_]\w*)\}")
@@ -19,7 +20,7 @@ def _names(template: str) -> list[str]:
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else fields.as_text(value)
+    return value if isinstance(value, str) else encode_tasks.as_text(value)
 
 
 def _fill(template: str, values: dict[str, Any]) -> str:

@@ -11,13 +11,14 @@ from typing import Any, cast
 
 from pydantic_core import from_json
 
-from orchestrator import limits
-from orchestrator.settings import Command
-from workers import environment, reaper
-from workers.context import TaskContext
-from workers.outcomes import HandlerError, PermanentError, ReportedFailureError
-from workers.runnable import Runnable
-from workers.templates import Template
+from taskloom_core.model import limits
+from taskloom_core.projects.settings import Command
+from taskloom_workers.handlers import environment
+from taskloom_workers.handlers.command_templates import Template
+from taskloom_workers.handlers.outcomes import HandlerError, PermanentError, ReportedFailureError
+from taskloom_workers.handlers.runnable import Runnable
+from taskloom_workers.runtime.context import TaskContext
+from taskloom_workers.supervisor import reaper
 
 # From the end of each stream. Together they fit a result even if every byte must be escaped.
 _KEPT_OUTPUT, _KEPT_ERRORS = 128 * 1024, 32 * 1024

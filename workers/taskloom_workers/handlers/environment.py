@@ -4,8 +4,8 @@ import os
 import re
 from urllib.parse import unquote
 
-from orchestrator import InvalidInputError
-from orchestrator.settings import Settings
+from taskloom_core import InvalidInputError
+from taskloom_core.projects.settings import Settings
 
 _OURS = ("TASKLOOM_", "RQ_", "REDISCLI_AUTH", "REDIS_PASSWORD")
 _SHORTEST_SECRET = 6  # a shorter one would match by chance

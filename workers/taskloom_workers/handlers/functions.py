@@ -11,13 +11,14 @@ from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar, get_args, g
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from orchestrator import InvalidInputError, limits
-from orchestrator.inputs import HANDLER_PATTERN
-from orchestrator.parsing import explain
-from workers import modules
-from workers.context import TaskContext
-from workers.outcomes import PermanentError
-from workers.runnable import Runnable
+from taskloom_core import InvalidInputError
+from taskloom_core.model import limits
+from taskloom_core.model.inputs import HANDLER_PATTERN
+from taskloom_core.model.parsing import explain
+from taskloom_workers.handlers import module_loading
+from taskloom_workers.handlers.outcomes import PermanentError
+from taskloom_workers.handlers.runnable import Runnable
+from taskloom_workers.runtime.context import TaskContext
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -139,7 +140,7 @@ def load(sources: list[str], project: Path) -> Iterator[Runnable]:
         try:
             found = [
                 item
-                for item in vars(modules.load(source, project)).values()
+                for item in vars(module_loading.load(source, project)).values()
                 if isinstance(getattr(item, "__dict__", {}).get(_MARK), _Options)
             ]
             runnables = [_runnable(function) for function in dict.fromkeys(found) if function not in seen]

@@ -5,8 +5,8 @@ from typing import Any
 import mcp_types as types
 from pydantic_core import to_json
 
-from orchestrator import codec, limits
-from workers.context import TaskContext
+from taskloom_core.model import json_values, limits
+from taskloom_workers.runtime.context import TaskContext
 
 _LONGEST_LIST = 1_000  # characters that name what was left out
 
@@ -23,7 +23,7 @@ def _label(block: types.ContentBlock) -> str:
 
 
 def _left_out(blocks: list[types.ContentBlock], reason: str) -> str:
-    return f"Left out, as {reason}: {codec.shorten(', '.join(map(_label, blocks)), _LONGEST_LIST)}."
+    return f"Left out, as {reason}: {json_values.shorten(', '.join(map(_label, blocks)), _LONGEST_LIST)}."
 
 
 def _text_and_rest(answer: types.CallToolResult) -> tuple[str, list[types.ContentBlock]]:

@@ -18,12 +18,13 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from orchestrator import limits
-from orchestrator.settings import McpServer
-from workers import environment, mcp_results, reaper
-from workers.context import TaskContext
-from workers.outcomes import HandlerError, ReportedFailureError
-from workers.runnable import Runnable
+from taskloom_core.model import limits
+from taskloom_core.projects.settings import McpServer
+from taskloom_workers.handlers import environment, mcp_results
+from taskloom_workers.handlers.outcomes import HandlerError, ReportedFailureError
+from taskloom_workers.handlers.runnable import Runnable
+from taskloom_workers.runtime.context import TaskContext
+from taskloom_workers.supervisor import reaper
 
 log = logging.getLogger("taskloom.worker")
 

@@ -7,7 +7,7 @@ import sysconfig
 from pathlib import Path
 from types import ModuleType
 
-from orchestrator import InvalidInputError
+from taskloom_core import InvalidInputError
 
 
 def _put_on_path(*directories: Path) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from orchestrator import Subtask, TaskloomError, limits
+from taskloom_core import Subtask, TaskloomError
+from taskloom_core.model import limits
 
 
 class HandlerError(TaskloomError):

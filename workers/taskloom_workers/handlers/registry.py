@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
-from orchestrator import InvalidInputError
-from orchestrator.settings import McpServer, Settings
-from workers import commands, environment, functions
-from workers.runnable import Runnable
+from taskloom_core import InvalidInputError
+from taskloom_core.projects.settings import McpServer, Settings
+from taskloom_workers.handlers import commands, environment, functions
+from taskloom_workers.handlers.runnable import Runnable
 
 
 class Offer(dict[str, Runnable]):
@@ -59,7 +59,7 @@ async def connected(
     """Add the tools of MCP servers. `patience` is how many seconds to wait for them before going on without."""
     async with AsyncExitStack() as stack:
         if servers:
-            from workers.mcp_servers import Connection
+            from taskloom_workers.handlers.mcp_servers import Connection
 
             connections = [Connection(name, server, partial(offer.set_tools, name)) for name, server in servers.items()]
             for connection in connections:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from orchestrator import fields
-from orchestrator.places import directory_entry
-from workers.context import TaskContext
+from taskloom_core.projects.places import directory_entry
+from taskloom_core.store.wire import encode_tasks
+from taskloom_workers.runtime.context import TaskContext
 
 
 @dataclass(frozen=True)
@@ -25,4 +25,4 @@ class Runnable:
 
     def describe(self) -> str:
         about = {"kind": self.kind, "description": self.description, "parameters": self.parameters}
-        return fields.as_text(about | {"directory": self.directory and directory_entry(self.directory)[1]})
+        return encode_tasks.as_text(about | {"directory": self.directory and directory_entry(self.directory)[1]})

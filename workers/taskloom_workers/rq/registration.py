@@ -11,8 +11,8 @@ from rq.command import parse_payload
 from rq.utils import now
 from rq.worker import BaseWorker, WorkerStatus
 
-from orchestrator.rq_prefix import RqConnection
-from orchestrator.session import Pulse
+from taskloom_core.claiming.worker_session import Pulse
+from taskloom_core.store.rq_prefix import RqConnection
 
 _LIFE = 9  # seconds for which a silent worker is still listed: it is gone by the time that its lease lapses
 

@@ -7,16 +7,18 @@ from typing import Any
 
 from rq import get_current_job
 
-from orchestrator import TaskloomError
-from orchestrator.connection import Server
-from orchestrator.engine import Engine
-from orchestrator.places import Place
-from orchestrator.session import Session, handler_of, workspace_of
-from orchestrator.settings import Settings
-from workers import hosting, offered, reaper
-from workers.outcomes import HandlerError
-from workers.slots import Slots
-from workers.supervisor import TICK
+from taskloom_core import TaskloomError
+from taskloom_core.claiming.worker_session import Session, handler_of, workspace_of
+from taskloom_core.projects.places import Place
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.connection import Server
+from taskloom_core.store.engine import Engine
+from taskloom_workers.handlers import registry
+from taskloom_workers.handlers.outcomes import HandlerError
+from taskloom_workers.runtime import process_setup
+from taskloom_workers.runtime.slots import Slots
+from taskloom_workers.supervisor import reaper
+from taskloom_workers.supervisor.supervisor import TICK
 
 _FAILED_TICKET_LIFE = 7 * 86_400
 
@@ -25,7 +27,7 @@ def _run(server: Server, worker: str, job: str, handler: str) -> str | None:
     """Returns the attempt's error, if it failed."""
     settings = Settings.load(as_named=True)
     settings.enter_project()
-    offer, finished = offered.load(settings), threading.Event()
+    offer, finished = registry.load(settings), threading.Event()
     session = Session(Engine(server, workspace_of(job), place=Place.of(settings)), worker, ())
 
     def hear(kind: str, *details: Any) -> None:
@@ -47,10 +49,10 @@ def _run(server: Server, worker: str, job: str, handler: str) -> str | None:
         session.enlist(offer.descriptions(), settings.limits)
         threading.Thread(target=keep_lease, daemon=True).start()
 
-    with closing(hosting.new_loop(1)) as loop:
+    with closing(process_setup.new_loop(1)) as loop:
         slots = Slots(loop, session, offer, 1, hear)
         try:
-            hosting.run_one(loop, slots, offer, settings, handler, job=job, on_offer=enlist)
+            process_setup.run_one(loop, slots, offer, settings, handler, job=job, on_offer=enlist)
         finally:
             finished.set()
             session.retire()

@@ -8,13 +8,15 @@ import traceback
 from collections.abc import Awaitable
 from typing import Any, Protocol
 
-from orchestrator import InvalidInputError, StaleClaimError, TaskloomError, codec, limits, results
-from orchestrator.session import Assignment, Report
-from workers import offspring
-from workers.context import Services, TaskContext
-from workers.interrupts import Interruptible, Stopped
-from workers.outcomes import HandlerError, PermanentError, ReportedFailureError, RetryAfter, Subtasks
-from workers.runnable import Runnable
+from taskloom_core import InvalidInputError, StaleClaimError, TaskloomError
+from taskloom_core.claiming.worker_session import Assignment, Report
+from taskloom_core.model import json_values, limits
+from taskloom_core.reading import results
+from taskloom_workers.handlers.outcomes import HandlerError, PermanentError, ReportedFailureError, RetryAfter, Subtasks
+from taskloom_workers.handlers.runnable import Runnable
+from taskloom_workers.runtime import started_work
+from taskloom_workers.runtime.context import Services, TaskContext
+from taskloom_workers.runtime.interrupts import Interruptible, Stopped
 
 log = logging.getLogger("taskloom.worker")
 
@@ -32,7 +34,7 @@ class Timer(Protocol):
         """A handler that was timed or stopped has returned."""
 
 
-class Attempt(offspring.Owner):
+class Attempt(started_work.Owner):
     """Only the handler's own time counts towards its timeout: not reading its params, nor storing what it gave."""
 
     __slots__ = (
@@ -61,7 +63,7 @@ class Attempt(offspring.Owner):
 
     def _enter(self) -> None:
         if self.runnable.kind == "function":
-            offspring.owner.set(self)
+            started_work.owner.set(self)
         if self.timeout:
             self._timer.watch(self)
         if self.stopped is not None:
@@ -161,14 +163,16 @@ class Attempt(offspring.Owner):
             once = isinstance(error, ReportedFailureError)
             return self.logged(self.failed(str(error) or type(error).__name__, retry, attempts=1 if once else None))
         frames = error.__traceback__
-        while frames and frames.tb_next and frames.tb_frame.f_globals.get("__package__") == __package__:
+        while (
+            frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith("taskloom_workers.")
+        ):
             frames = frames.tb_next
         summary = "".join(traceback.format_exception_only(error)).strip()
         return self.logged(self.failed(summary, retry, "".join(traceback.format_exception(type(error), error, frames))))
 
     def failed(self, error: str, retry: bool | float, trace: str | None = None, attempts: int | None = None) -> Report:
         """`attempts` is how many this kind of failure gets, unless the handler or the task says."""
-        error, trace = codec.shorten(error, limits.ERROR), trace and codec.shorten(trace, limits.TRACEBACK)
+        error, trace = json_values.shorten(error, limits.ERROR), trace and json_values.shorten(trace, limits.TRACEBACK)
         return self.assignment.failed(error, trace, retry, self.runnable.max_attempts or attempts)
 
     def logged(self, report: Report) -> Report:
@@ -194,6 +198,6 @@ def _encoded(value: Any) -> str | Subtasks:
     if type(value) is Subtasks:
         return value if value.subtasks else "[]"
     try:
-        return codec.encode(value, "The handler's result")
+        return json_values.encode(value, "The handler's result")
     except InvalidInputError as error:  # the work was done, and doing it again would most likely give the same value
         raise PermanentError(str(error)) from None

@@ -6,8 +6,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
-from orchestrator import Orchestrator, Task, codec, limits, results
-from orchestrator.session import Assignment, Session
+from taskloom_core import Orchestrator, Task
+from taskloom_core.claiming.worker_session import Assignment, Session
+from taskloom_core.model import json_values, limits
+from taskloom_core.reading import results
 
 log = logging.getLogger("taskloom.worker")
 T = TypeVar("T")
@@ -66,7 +68,7 @@ class TaskContext:
 
     def note(self, text: str) -> None:
         """Add to the task's notes, as several if it is long. They are written before the attempt's outcome."""
-        whole = codec.storable(str(text))
+        whole = json_values.storable(str(text))
         for start in range(0, len(whole), limits.NOTE):
             self._write(partial(self._services.session.add_note, self._assignment, whole[start : start + limits.NOTE]))
 
@@ -78,7 +80,7 @@ class TaskContext:
 
     def _show_progress(self) -> None:
         text, self._progress = self._progress, None
-        self._services.session.show_progress(self._assignment, codec.shorten(text or "", limits.NOTE))
+        self._services.session.show_progress(self._assignment, json_values.shorten(text or "", limits.NOTE))
 
     def _write(self, action: Callable[[], object]) -> None:
         def write() -> None:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from workers import reaper
+from taskloom_workers.supervisor import reaper
 
 _raising = threading.Lock()
 

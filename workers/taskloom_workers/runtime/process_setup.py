@@ -8,19 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import uvloop
 
-from orchestrator.settings import Settings
-from workers import offered, offspring, watchdog
-from workers.slots import Slots
+from taskloom_core.projects.settings import Settings
+from taskloom_workers.handlers import registry
+from taskloom_workers.runtime import started_work, watchdog
+from taskloom_workers.runtime.slots import Slots
 
 _SPARE_THREADS = 32
 
 
 def new_loop(slots: int) -> asyncio.AbstractEventLoop:
     """Call this on the main thread, once the handlers' modules have loaded."""
-    offspring.track()
+    started_work.track()
     signal.signal(watchdog.INTERRUPT_SIGNAL, watchdog.interrupt_blocker)
     loop = uvloop.new_event_loop()
-    loop.set_task_factory(offspring.make_task)  # type: ignore[arg-type]
+    loop.set_task_factory(started_work.make_task)  # type: ignore[arg-type]
     # With asyncio's own few threads, some handlers' slow calls would hold up every other's.
     loop.set_default_executor(ThreadPoolExecutor(_SPARE_THREADS + 2 * slots, "asyncio"))
     asyncio.set_event_loop(loop)
@@ -30,7 +31,7 @@ def new_loop(slots: int) -> asyncio.AbstractEventLoop:
 def run_one(
     loop: asyncio.AbstractEventLoop,
     slots: Slots,
-    offer: offered.Offer,
+    offer: registry.Offer,
     settings: Settings,
     handler: str,
     *,
@@ -40,7 +41,7 @@ def run_one(
     """The handler gets the main thread, whether it is sync or async."""
 
     async def run() -> None:
-        async with offered.connected(offer, {} if handler in offer.local else settings.mcp_servers):
+        async with registry.connected(offer, {} if handler in offer.local else settings.mcp_servers):
             if on_offer:
                 on_offer()
             await slots.run(only_one=True, job=job)

@@ -9,15 +9,15 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from orchestrator import Orchestrator, TaskloomError
-from orchestrator.engine import Engine
-from orchestrator.session import Assignment, Exchange, Report, Session, interrupted, session_of
-from workers.attempt import Attempt
-from workers.context import Services
-from workers.offspring import OwnExecutor
-from workers.runnable import Runnable
-from workers.threads import Threads
-from workers.watchdog import Watchdog
+from taskloom_core import Orchestrator, TaskloomError
+from taskloom_core.claiming.worker_session import Assignment, Exchange, Report, Session, interrupted, session_of
+from taskloom_core.store.engine import Engine
+from taskloom_workers.handlers.runnable import Runnable
+from taskloom_workers.runtime.attempt import Attempt
+from taskloom_workers.runtime.context import Services
+from taskloom_workers.runtime.started_work import OwnExecutor
+from taskloom_workers.runtime.threads import Threads
+from taskloom_workers.runtime.watchdog import Watchdog
 
 log = logging.getLogger("taskloom.worker")
 

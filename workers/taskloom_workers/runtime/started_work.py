@@ -20,7 +20,8 @@ from weakref import WeakSet
 
 import psutil
 
-from workers import interrupts, reaper
+from taskloom_workers.runtime import interrupts
+from taskloom_workers.supervisor import reaper
 
 _CLOCK_SLACK = 1.1  # seconds by which the system may misplace a process's start
 

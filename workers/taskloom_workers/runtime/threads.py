@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import Context
 from queue import Empty, SimpleQueue
 
-from workers.attempt import Attempt
+from taskloom_workers.runtime.attempt import Attempt
 
 _LINGER, _LINGER_EACH = 0.0003, 0.00003  # seconds
 

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from orchestrator.session import Report
-from workers.attempt import Attempt
-from workers.deadlines import GRACE
+from taskloom_core.claiming.worker_session import Report
+from taskloom_workers.runtime.attempt import Attempt
+from taskloom_workers.supervisor.frozen_children import GRACE
 
 INTERRUPT_SIGNAL = signal.SIGURG  # ignored by default, and next to nothing uses it
 _BEAT, _IDLE_BEAT = 0.05, 0.5

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-CHILD_MODULE = "workers.child"
+CHILD_MODULE = "taskloom_workers.supervisor.child"
 
 
 def is_inside_task() -> bool:

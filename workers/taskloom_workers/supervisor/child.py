@@ -15,16 +15,18 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from orchestrator import TaskloomError, logs
-from orchestrator.connection import Server
-from orchestrator.engine import Engine
-from orchestrator.places import Place
-from orchestrator.session import Session
-from orchestrator.settings import Settings
-from workers import forks, hosting, offered, reaper
-from workers.link import Link
-from workers.slots import Slots
-from workers.whereabouts import has_moved
+from taskloom_core import TaskloomError, logs
+from taskloom_core.claiming.worker_session import Session
+from taskloom_core.projects.places import Place
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.connection import Server
+from taskloom_core.store.engine import Engine
+from taskloom_workers.handlers import registry
+from taskloom_workers.runtime import forks, process_setup
+from taskloom_workers.runtime.slots import Slots
+from taskloom_workers.supervisor import reaper
+from taskloom_workers.supervisor.messages import Link
+from taskloom_workers.supervisor.moved_checkout import has_moved
 
 log = logging.getLogger("taskloom.worker")
 
@@ -45,7 +47,7 @@ class _Child:
         forks.detach(handlers, [link.descriptor, reaper.descriptor()], self._engine.redis.connection_pool.reset)
         link.listen(self._hear)
         settings.enter_project()
-        self._offer = offered.load(settings)
+        self._offer = registry.load(settings)
         logs.configure_beside_handlers(settings.log_format, log_level)
 
     def _hear(self, message: list[Any]) -> None:
@@ -68,7 +70,7 @@ class _Child:
             self._link.send("clear", message[1])
 
     def share(self, session_id: str, size: int, mcp_patience: float | None, identity: list[int] | None) -> None:
-        loop, session = hosting.new_loop(size), Session(self._engine, self._worker, (), session_id)
+        loop, session = process_setup.new_loop(size), Session(self._engine, self._worker, (), session_id)
         session.alone = self._offer.needing_processes()
         slots = self._slots = Slots(loop, session, self._offer, size, self._link.send)
         slots.must_not_claim = partial(has_moved, self._settings.directory, identity) if identity else None
@@ -79,7 +81,7 @@ class _Child:
             self._link.send("ready", descriptions)
 
         async def serve() -> None:
-            async with offered.connected(self._offer, self._settings.mcp_servers, mcp_patience):
+            async with registry.connected(self._offer, self._settings.mcp_servers, mcp_patience):
                 for name in self._settings.limits.keys() - self._offer.keys():
                     log.warning("[limits.%s] names no handler of this worker. It still applies to the fleet.", name)
                 self._offer.changed = announce
@@ -91,12 +93,12 @@ class _Child:
         loop.run_until_complete(serve())
 
     def take_turns(self) -> None:
-        loop = hosting.new_loop(1)
+        loop = process_setup.new_loop(1)
         while (order := self._orders.get())[0] == "run":
             _, session_id, handler = order
             session = Session(self._engine, self._worker, (), session_id)
             self._slots = Slots(loop, session, self._offer, 1, self._link.send)
-            hosting.run_one(loop, self._slots, self._offer, self._settings, handler)
+            process_setup.run_one(loop, self._slots, self._offer, self._settings, handler)
             self._slots = None
             self._link.send("finished")
 

@@ -11,12 +11,12 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from orchestrator.session import Pulse, Session
-from orchestrator.settings import Settings
-from workers import reaper
-from workers.ancestry import CHILD_MODULE
-from workers.deadlines import Deadlines
-from workers.link import Link
+from taskloom_core.claiming.worker_session import Pulse, Session
+from taskloom_core.projects.settings import Settings
+from taskloom_workers.supervisor import reaper
+from taskloom_workers.supervisor.ancestry import CHILD_MODULE
+from taskloom_workers.supervisor.frozen_children import Deadlines
+from taskloom_workers.supervisor.messages import Link
 
 
 class Options(NamedTuple):

@@ -13,9 +13,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from orchestrator import InvalidInputError, TaskloomError, logs
-from orchestrator.settings import Settings
-from workers.link import Link
+from taskloom_core import InvalidInputError, TaskloomError, logs
+from taskloom_core.projects.settings import Settings
+from taskloom_workers.supervisor.messages import Link
 
 _SECONDS_FOR_IDLE_WORKERS = 1.5
 
@@ -60,7 +60,7 @@ def _relay_standard_error() -> None:
 
 
 def main() -> None:
-    from workers.pool import Pool  # the gateway imports this module, and needs none of that
+    from taskloom_workers.supervisor.pool import Pool
 
     link = Link(int(sys.argv[1]))
     if (message := link.receive()) == ["closed"]:

@@ -2,7 +2,7 @@
 
 import os
 
-from orchestrator.settings import Settings
+from taskloom_core.projects.settings import Settings
 
 
 class Whereabouts:

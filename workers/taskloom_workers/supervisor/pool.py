@@ -5,15 +5,15 @@ import time
 from contextlib import ExitStack, closing
 from typing import Self
 
-from orchestrator import InvalidInputError
-from orchestrator.connection import Server
-from orchestrator.engine import Engine
-from orchestrator.places import Place
-from orchestrator.settings import Settings
-from orchestrator.sweeper import Sweeper
-from workers.child_process import Options
-from workers.supervisor import Supervisor
-from workers.whereabouts import Whereabouts
+from taskloom_core import InvalidInputError
+from taskloom_core.projects.places import Place
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.connection import Server
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.sweeper import Sweeper
+from taskloom_workers.supervisor.child_process import Options
+from taskloom_workers.supervisor.moved_checkout import Whereabouts
+from taskloom_workers.supervisor.supervisor import Supervisor
 
 MCP_PATIENCE = 3.0
 

@@ -15,15 +15,15 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from orchestrator import ConflictError, InvalidInputError, TaskloomError
-from orchestrator.engine import Engine
-from orchestrator.session import Pulse, Report, Session, queue_names, session_of
-from orchestrator.settings import Settings
-from orchestrator.sweeper import Sweeper
-from workers import awake
-from workers.child_process import ChildProcess, Options
-from workers.presence import RqWorker
-from workers.whereabouts import has_moved
+from taskloom_core import ConflictError, InvalidInputError, TaskloomError
+from taskloom_core.claiming.worker_session import Pulse, Report, Session, queue_names, session_of
+from taskloom_core.projects.settings import Settings
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.sweeper import Sweeper
+from taskloom_workers.rq.registration import RqWorker
+from taskloom_workers.supervisor import awake_clock
+from taskloom_workers.supervisor.child_process import ChildProcess, Options
+from taskloom_workers.supervisor.moved_checkout import has_moved
 
 log = logging.getLogger("taskloom.worker")
 
@@ -42,7 +42,7 @@ class Supervisor:
         self._inbox: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
         self._unsent: list[Callable[[], None]] = []  # calls to make when Redis is back
         self._draining = self._away = False
-        self._ticked = awake.now()
+        self._ticked = awake_clock.now()
         self._children: list[ChildProcess] = []
         self._shared: ChildProcess | None = None  # the one that takes new work
         self._rq: RqWorker
@@ -91,7 +91,7 @@ class Supervisor:
                 self._kill_if_overdue(child)
 
     def _kill_if_overdue(self, child: ChildProcess) -> None:
-        if child.kill_at and awake.now() > child.kill_at:
+        if child.kill_at and awake_clock.now() > child.kill_at:
             self._end(child)
         elif (reports := child.deadlines.verdict(set(child.pulse.tokens.split() if child.pulse else ()))) is not None:
             log.warning("A handler holds the interpreter and can't be stopped, so its process is being replaced.")
@@ -148,7 +148,7 @@ class Supervisor:
     def _tick(self) -> None:
         if not self._draining and self._has_moved():
             self._on_shutdown(cold=False)
-        now, awake_children = awake.now(), []
+        now, awake_children = awake_clock.now(), []
         for child in self._children:
             if child.has_ended() and self._inbox.empty():  # a process that it started may hold the link open
                 self._inbox.put((child, "closed"))
@@ -207,7 +207,7 @@ class Supervisor:
     def _dismiss(self, child: ChildProcess) -> None:
         """It ends in good order if it has nothing running, and is killed otherwise."""
         if not child.kill_at:
-            child.kill_at = awake.now() + _SECONDS_TO_QUIT
+            child.kill_at = awake_clock.now() + _SECONDS_TO_QUIT
             child.send("quit")
 
     # From a child
@@ -230,7 +230,7 @@ class Supervisor:
         self._end(child, problem=None if child.drained else "")
 
     def _on_drained(self, child: ChildProcess) -> None:
-        child.drained, child.kill_at = True, awake.now() + _SECONDS_FOR_ATEXIT
+        child.drained, child.kill_at = True, awake_clock.now() + _SECONDS_FOR_ATEXIT
 
     def _on_alive(self, _child: ChildProcess) -> None:
         """Any message shows that."""
@@ -263,7 +263,7 @@ class Supervisor:
 
     def _on_finished(self, child: ChildProcess) -> None:
         self._close_session(child)
-        child.idle_since = awake.now()
+        child.idle_since = awake_clock.now()
         self._share_slots()
         if self._draining:
             self._dismiss(child)

@@ -11,10 +11,11 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from orchestrator import fields, limits
-from orchestrator.engine import Engine
-from orchestrator.parsing import task_number
-from orchestrator.transfer.records import OTHER_FIELDS, Cargo, Entry, TaskRecord
+from taskloom_core.admin.transfer.records import OTHER_FIELDS, Cargo, Entry, TaskRecord
+from taskloom_core.model import limits
+from taskloom_core.model.parsing import task_number
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import encode_tasks
 
 _A_CALL = 500
 _TELLING_TITLES = 5  # fewer equal titles could be two projects' "Set up", "Build" and "Test"
@@ -27,7 +28,7 @@ class Found(NamedTuple):
 
 
 def origin(*parts: object) -> str:
-    return hashlib.sha256(fields.as_text(parts).encode()).hexdigest()[:24]
+    return hashlib.sha256(encode_tasks.as_text(parts).encode()).hexdigest()[:24]
 
 
 def read_each(engine: Engine, name: str, sought: Sequence[object]) -> Iterator[Any]:
@@ -40,7 +41,7 @@ def read_each(engine: Engine, name: str, sought: Sequence[object]) -> Iterator[A
 
 
 def _stamp(created: datetime | None) -> int | None:
-    return fields.timestamp(created) if created else None
+    return encode_tasks.timestamp(created) if created else None
 
 
 def _task_origin(cargo: Cargo, task: TaskRecord | Entry, created: int | None) -> str:

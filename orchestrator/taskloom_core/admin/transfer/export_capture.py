@@ -11,9 +11,9 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from orchestrator.engine import Engine
-from orchestrator.transfer.shelf import Shelf
-from orchestrator.views import Raw
+from taskloom_core.admin.transfer.spill_file import Shelf
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire.decode_replies import Raw
 
 _IDS_A_CALL = 300
 _MOST_EFFORT = 32  # times the usual budget of a call

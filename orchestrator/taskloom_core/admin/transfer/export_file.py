@@ -6,15 +6,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from orchestrator import fields, limits, references, views
-from orchestrator.engine import Engine
-from orchestrator.errors import InvalidInputError
-from orchestrator.memory.store import Memories, Memory
-from orchestrator.outlines import Space
-from orchestrator.parsing import parse, task_number
-from orchestrator.transfer.capture import Capture
-from orchestrator.transfer.mending import Mending
-from orchestrator.transfer.records import (
+from taskloom_core.admin.transfer.export_capture import Capture
+from taskloom_core.admin.transfer.export_mending import Mending
+from taskloom_core.admin.transfer.records import (
     FORMAT,
     LABEL,
     Cargo,
@@ -25,7 +19,14 @@ from orchestrator.transfer.records import (
     SpaceRecord,
     TaskRecord,
 )
-from orchestrator.transfer.shelf import Shelf
+from taskloom_core.admin.transfer.spill_file import Shelf
+from taskloom_core.memory.store import Memories, Memory
+from taskloom_core.model import limits, references
+from taskloom_core.model.errors import InvalidInputError
+from taskloom_core.model.parsing import parse, task_number
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import decode_replies, encode_tasks
+from taskloom_core.todos.private_lists import Space
 
 HEADER = "taskloom"
 _MEMORIES_A_PAGE = 50
@@ -34,8 +35,8 @@ _NOT_WHOLE = (
 )
 
 
-def _task(raw: views.Raw) -> dict[str, Any]:
-    task = views.task(raw).dump()
+def _task(raw: decode_replies.Raw) -> dict[str, Any]:
+    task = decode_replies.task(raw).dump()
     del task["completed"]
     if counters := {name: raw["more"][name] for name in Counters.model_fields if name in raw["more"]}:
         task["counters"] = counters
@@ -70,8 +71,8 @@ def export(engine: Engine, warn: Callable[[str], None] | None = None) -> Iterato
             "It can be imported, and some work may then be done again."
         )
     for count, (kind, record) in enumerate(_records(engine, capture), 1):  # noqa: B007
-        yield fields.as_text({kind: record})
-    yield fields.as_text({"end": {"lines": count}})
+        yield encode_tasks.as_text({kind: record})
+    yield encode_tasks.as_text({"end": {"lines": count}})
 
 
 def _from_first_format(task: TaskRecord) -> TaskRecord:

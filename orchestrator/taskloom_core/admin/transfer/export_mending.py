@@ -8,8 +8,8 @@ after that is for `Repair`.
 from collections import defaultdict
 from functools import cached_property
 
-from orchestrator.parsing import loose_number
-from orchestrator.transfer.records import FINISHED, STARTED, Entry
+from taskloom_core.admin.transfer.records import FINISHED, STARTED, Entry
+from taskloom_core.model.parsing import loose_number
 
 _CAUSE = "The workspace changed while it was exported, and"
 

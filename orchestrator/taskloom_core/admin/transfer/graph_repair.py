@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from orchestrator.errors import InvalidInputError
-from orchestrator.transfer.joining import Joining
-from orchestrator.transfer.records import FINISHED, STARTED, Entry, LeftOut
+from taskloom_core.admin.transfer.new_subtasks import Joining
+from taskloom_core.admin.transfer.records import FINISHED, STARTED, Entry, LeftOut
+from taskloom_core.model.errors import InvalidInputError
 
 Node = tuple[str, bool]  # a task's id, and whether this is its finish or its start
 

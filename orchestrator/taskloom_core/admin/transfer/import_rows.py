@@ -1,25 +1,26 @@
-"""Imported tasks as the rows that lua/plans.lua stores, each with its past."""
+"""Imported tasks as the rows that lua/ops/add.lua stores, each with its past."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator import codec, fields, limits
-from orchestrator.errors import InvalidInputError
-from orchestrator.models import Attempt, TaskNote
-from orchestrator.places import directory_entry
-from orchestrator.plans import NO_PARENT, cut
-from orchestrator.references import ResultOf
-from orchestrator.transfer.joining import Joining
-from orchestrator.transfer.records import FINISHED, Cargo, Entry, TaskRecord
-from orchestrator.transfer.repair import Repair
+from taskloom_core.admin.transfer.graph_repair import Repair
+from taskloom_core.admin.transfer.new_subtasks import Joining
+from taskloom_core.admin.transfer.records import FINISHED, Cargo, Entry, TaskRecord
+from taskloom_core.model import json_values, limits
+from taskloom_core.model.errors import InvalidInputError
+from taskloom_core.model.outputs import Attempt, TaskNote
+from taskloom_core.model.references import ResultOf
+from taskloom_core.planning.drafts import NO_PARENT, cut
+from taskloom_core.projects.places import directory_entry
+from taskloom_core.store.wire import encode_tasks
 
 _INTERRUPTED = "It was running when it was exported, and retryOnFailure is false, so it was not run again."
 
 
 def _entry(entry: Attempt | TaskNote) -> str:
     values = entry.model_dump(by_alias=False, exclude_none=True)
-    return fields.as_text(
-        {name: fields.timestamp(value) if name.endswith("at") else value for name, value in values.items()}
+    return encode_tasks.as_text(
+        {name: encode_tasks.timestamp(value) if name.endswith("at") else value for name, value in values.items()}
     )
 
 
@@ -53,14 +54,14 @@ def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict
         last = history.pop()  # a plain success lives in the record
         past["holder"], times["started"] = last.by, last.started_at
         past["directory"] = last.directory and directory_entry(last.directory)
-    past |= {name: fields.timestamp(time) for name, time in times.items() if time}
+    past |= {name: encode_tasks.timestamp(time) for name, time in times.items() if time}
     past |= {"history": [*map(_entry, history)], "notes": [*map(_entry, task.notes)]}
     more |= {"history": bool(history), "notes": len(task.notes), "erred": bool(status.last_error)}
     more["note_bytes"] = sum(len(note.text.encode()) for note in task.notes)
     more |= task.counters.model_dump(by_alias=False, exclude_none=True) if task.counters else {}
     more["verdict"] = task.verification_status if task.verification_status != "pending" else None
     texts |= {"error": status.last_error, "progress": status.progress, "verdict_notes": task.verification_notes}
-    texts["result"] = None if task.result is None else codec.encode(task.result, "The result")
+    texts["result"] = None if task.result is None else json_values.encode(task.result, "The result")
     return {name: value for name, value in past.items() if value is not None}
 
 
@@ -132,16 +133,16 @@ class Restoration:
     def _row(self, entry: Entry, task: TaskRecord, memories: dict[str, str]) -> list[Any]:
         place, config, children = self._places[task.id], task.execution_config, self._repair.children.get(task.id, [])
         links = [memories[link] for link in task.linked_memories if link in memories]
-        texts: dict[str, Any] = {"links": links and fields.as_text(links)}
+        texts: dict[str, Any] = {"links": links and encode_tasks.as_text(links)}
         more: dict[str, Any] = {}
-        fields.describe(task, texts, more)
+        encode_tasks.describe(task, texts, more)
 
         def target_of(reference: ResultOf) -> int | str:
             # A source that is gone becomes the task itself, which has no result while it runs.
             source = str(reference.task)
             return self._stored.get(source) or self._places.get(source, place) - place
 
-        params = fields.configure(config, texts, more, target_of) if config else ""
+        params = encode_tasks.configure(config, texts, more, target_of) if config else ""
         rest: dict[str, Any] = {"past": _past(task, more, texts) | {"origin": self._origins[task.id]}}
         if entry.was_interrupted and task.execution_status.attempts:
             more["numbered"] = True
@@ -165,5 +166,5 @@ class Restoration:
             late = {"tags": rest["texts"].pop("tags", False), "container": rest.pop("container", False)}
             rest["past"]["joins"] = {"parent": self._stored[entry.parent_id], **late}
         waits = sum(not self._repair.is_done(other) for other in inside)
-        priority = fields.PRIORITY_NUMBERS[task.priority or "medium"]
+        priority = encode_tasks.PRIORITY_NUMBERS[task.priority or "medium"]
         return [place, parent, waits, priority, (config and config.handler) or "", task.title, params, rest]

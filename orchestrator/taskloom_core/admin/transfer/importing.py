@@ -7,17 +7,19 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from orchestrator import fields, limits, submission
-from orchestrator.engine import Engine
-from orchestrator.errors import InvalidInputError, StoreError
-from orchestrator.memory.store import fetch, memory_number
-from orchestrator.outlines import Outline, Space
-from orchestrator.parsing import task_number
-from orchestrator.transfer.joining import Joining
-from orchestrator.transfer.recognising import origin, read_each, recognise
-from orchestrator.transfer.records import Cargo, Report, SpaceRecord
-from orchestrator.transfer.repair import Repair
-from orchestrator.transfer.restoring import Restoration
+from taskloom_core.admin.transfer.earlier_imports import origin, read_each, recognise
+from taskloom_core.admin.transfer.graph_repair import Repair
+from taskloom_core.admin.transfer.import_rows import Restoration
+from taskloom_core.admin.transfer.new_subtasks import Joining
+from taskloom_core.admin.transfer.records import Cargo, Report, SpaceRecord
+from taskloom_core.memory.store import fetch, memory_number
+from taskloom_core.model import limits
+from taskloom_core.model.errors import InvalidInputError, StoreError
+from taskloom_core.model.parsing import task_number
+from taskloom_core.planning import submission
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import encode_tasks
+from taskloom_core.todos.private_lists import Outline, Space
 
 _MEMORY_BYTES_A_CALL = 300_000
 _OVERHEAD = 1.25  # Redis's allocator rounds a size up by as much as this
@@ -37,7 +39,7 @@ class _MemoryImport:
         if cargo.header:  # it may be this workspace's own export
             namesakes = fetch(engine, (memory_number(one.id) for one in memories))
             for one, (_, stored) in zip(memories, namesakes, strict=True):
-                if stored and stored["created_at"] == fields.timestamp(one.created_at):
+                if stored and stored["created_at"] == encode_tasks.timestamp(one.created_at):
                     self.ids[one.id] = one.id
         self.new = [one for one in memories if one.id not in self.ids]
         self.already_there = len(memories) - len(self.new)
@@ -48,8 +50,8 @@ class _MemoryImport:
         for entry in self.new:
             one = self._cargo.memory(entry.key)
             times = {
-                "created": fields.timestamp(one.metadata.created_at),
-                "updated": fields.timestamp(one.metadata.updated_at),
+                "created": encode_tasks.timestamp(one.metadata.created_at),
+                "updated": encode_tasks.timestamp(one.metadata.updated_at),
             }
             batch[one.id] = one.model_dump(include={"content", "summary"}, exclude_none=True) | times
             batch[one.id] |= {"tags": one.metadata.tags, "origin": self._origins[one.id]}

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from orchestrator.engine import Engine
-from orchestrator.transfer.recognising import Found, read_each
-from orchestrator.transfer.records import FINISHED, STARTED, Entry
+from taskloom_core.admin.transfer.earlier_imports import Found, read_each
+from taskloom_core.admin.transfer.records import FINISHED, STARTED, Entry
+from taskloom_core.store.engine import Engine
 
 
 @dataclass

@@ -4,23 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator import limits, views
-from orchestrator.engine import Engine
-from orchestrator.errors import NotFoundError
-from orchestrator.plans import NO_PARENT, Batch
+from taskloom_core.model import limits
+from taskloom_core.model.errors import NotFoundError
+from taskloom_core.planning.drafts import NO_PARENT, Batch
+from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import decode_replies
 
 _A_CALL = 200
 _PLANNED = ("title", "description", "tags", "priority", "due_date", "parent_id", "verification_method")
 
 
-def _planned(raw: views.Raw) -> list[Any]:
+def _planned(raw: decode_replies.Raw) -> list[Any]:
     """What a plan says of a task. Keys are not stored, so they can't be compared."""
-    task = views.task_fields(raw)
+    task = decode_replies.task_fields(raw)
     config = {"max_attempts": limits.DEFAULT_ATTEMPTS} | (task["execution_config"] or {})
     return [config, set(task["dependencies"] or ()), *(task[name] for name in _PLANNED)]
 
 
-def _as_stored(draft: Batch, first: int) -> Iterator[views.Raw]:
+def _as_stored(draft: Batch, first: int) -> Iterator[decode_replies.Raw]:
     """The draft's tasks as the engine would give them, had it stored them from that id on."""
     needs: dict[int, list[str]] = defaultdict(list)
     for number, need in zip(draft.edges[::2], draft.edges[1::2], strict=True):

@@ -9,11 +9,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from orchestrator import fields, limits
-from orchestrator.inputs import Described, ErrorText, ExecutionConfig, Input, Name, Note, State, Verdict
-from orchestrator.memory.store import Memory
-from orchestrator.models import Attempt, Output, TaskNote
-from orchestrator.outlines import Item, Kind
+from taskloom_core.memory.store import Memory
+from taskloom_core.model import limits
+from taskloom_core.model.inputs import Described, ErrorText, ExecutionConfig, Input, Name, Note, State, Verdict
+from taskloom_core.model.outputs import Attempt, Output, TaskNote
+from taskloom_core.store.wire import encode_tasks
+from taskloom_core.todos.private_lists import Item, Kind
 
 FORMAT = 2
 LABEL = 60  # characters of a title that a report shows
@@ -109,7 +110,7 @@ class Entry:
             key=key,
             id=sys.intern(task.id),
             title=task.title,
-            created=fields.timestamp(task.created_at) if task.created_at else None,
+            created=encode_tasks.timestamp(task.created_at) if task.created_at else None,
             state=task.state,
             parent_id=task.parent_id and sys.intern(task.parent_id),
             group_id=None if task.parent_id else task.group_id,

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestrator.errors import StoreError
+from taskloom_core.model.errors import StoreError
 
 
 @contextmanager

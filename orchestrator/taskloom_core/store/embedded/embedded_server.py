@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
-from orchestrator import capacity, store_files
-from orchestrator.errors import StoreError, UnavailableError
+from taskloom_core.model.errors import StoreError, UnavailableError
+from taskloom_core.store.embedded import data_files, memory_limit
 
 _LONGEST_SOCKET_PATH = 100
 _START_SECONDS = 300  # a large store takes a while to load
@@ -179,12 +179,12 @@ def _trim_ballast(home: Path) -> None:
 
 def _start(home: Path, lock: IO[bytes]) -> "subprocess.Popen[bytes]":
     _trim_ballast(home)
-    store_files.cut_zeros(home)
+    data_files.cut_zeros(home)
     settings = _SETTINGS | {
         "dir": str(home),
         "unixsocket": str(_socket_path(home)),
-        "maxmemory": str(capacity.maxmemory()),
-        "syslog-ident": store_files.renew_seal(home),  # a setting that does nothing here, and that sealed.py reads back
+        "maxmemory": str(memory_limit.maxmemory()),
+        "syslog-ident": data_files.renew_seal(home),  # a setting that does nothing here, and that sealed.py reads back
     }
     command = [binary(), *(part for name, value in settings.items() for part in (f"--{name}", value))]
     with (home / "log").open("wb") as log:
@@ -211,7 +211,7 @@ def _failed_start(home: Path, status: int) -> StoreError:
             "container's) for long enough to prune or delete tasks."
         )
     if re.search(r"append.only file|\bAOF\b|manifest", " ".join(lines[-5:]), re.IGNORECASE):
-        lines, advice = lines[-1:], store_files.advice_for_damage(home, binary())
+        lines, advice = lines[-1:], data_files.advice_for_damage(home, binary())
     else:
         advice = _ADVICE
     said = " ".join(lines[-3:]).partition("make a backup")[0]  # its own advice names a program that may not be there
@@ -261,7 +261,7 @@ def ensure(data_dir: Path) -> str:
 
 def revive(data_dir: Path) -> None:
     """`ensure` for a process that has lost the server. It keeps out of the way of someone who is restoring files."""
-    if store_files.are_settled(location(data_dir)):
+    if data_files.are_settled(location(data_dir)):
         ensure(data_dir)
 
 

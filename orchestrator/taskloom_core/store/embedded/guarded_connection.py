@@ -7,7 +7,7 @@ from typing import Any
 
 import redis
 
-from orchestrator import store_files
+from taskloom_core.store.embedded import data_files
 
 
 class SealedConnection(redis.UnixDomainSocketConnection):
@@ -15,7 +15,7 @@ class SealedConnection(redis.UnixDomainSocketConnection):
 
     def __init__(self, home: Path, **options: Any) -> None:
         super().__init__(**options)  # type: ignore[no-untyped-call]
-        self._home, self._witnesses, self._servers_seal = home, store_files.witnesses(home), ""
+        self._home, self._witnesses, self._servers_seal = home, data_files.witnesses(home), ""
 
     def _connect(self) -> socket.socket:
         opened: socket.socket = super()._connect()  # type: ignore[no-untyped-call]
@@ -29,13 +29,13 @@ class SealedConnection(redis.UnixDomainSocketConnection):
             raise
         told = reply.split()[-1]
         # An earlier Taskloom told its server none.
-        self._servers_seal = told if told.startswith(store_files.SEAL_START) else store_files.seal(self._witnesses)
+        self._servers_seal = told if told.startswith(data_files.SEAL_START) else data_files.seal(self._witnesses)
         return opened
 
     def send_packed_command(self, command: Any, check_health: bool = True) -> None:
         if not self._sock:
             self.connect()  # type: ignore[no-untyped-call]
-        if store_files.seal(self._witnesses) != self._servers_seal:
+        if data_files.seal(self._witnesses) != self._servers_seal:
             with suppress(redis.RedisError):
                 super().send_packed_command([b"SHUTDOWN NOSAVE\r\n"], False)  # type: ignore[no-untyped-call]
                 self.read_response()

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from orchestrator import references
-from orchestrator.fields import PRIORITY_NAMES
-from orchestrator.models import Overview, Page, Progress, Row, Status, Task
+from taskloom_core.model import references
+from taskloom_core.model.outputs import Overview, Page, Progress, Row, Status, Task
+from taskloom_core.store.wire.encode_tasks import PRIORITY_NAMES
 
 Raw = dict[str, Any]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from orchestrator import limits, references
-from orchestrator.inputs import Changes, Described, ExecutionConfig
+from taskloom_core.model import limits, references
+from taskloom_core.model.inputs import Changes, Described, ExecutionConfig
 
 PRIORITY_NUMBERS = {"high": 1, "medium": 2, "low": 3}
 PRIORITY_NAMES = {number: name for name, number in PRIORITY_NUMBERS.items()}

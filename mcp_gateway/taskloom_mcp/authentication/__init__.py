@@ -1,0 +1,1 @@
+"""Who may call over HTTP: tokens, hosts and origins."""

@@ -1,0 +1,1 @@
+"""Follows a workspace for waits, subscriptions and boards."""

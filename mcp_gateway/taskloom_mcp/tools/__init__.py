@@ -1,0 +1,1 @@
+"""What every tool shares: its definition, arguments, replies and cancellation."""

@@ -1,0 +1,1 @@
+"""Looking after a workspace: audit, repair, pruning, export and import."""

@@ -1,0 +1,1 @@
+"""Taking tasks: by agents, their MCP clients, and workers."""

@@ -1,0 +1,1 @@
+"""What callers give and get: inputs, outputs, limits and errors."""

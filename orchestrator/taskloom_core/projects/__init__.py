@@ -1,0 +1,1 @@
+"""Settings, and which project, checkout and workspace a process belongs to."""

@@ -1,0 +1,1 @@
+"""Reads that take more than one call: lists, results and handlers."""

@@ -1,0 +1,1 @@
+"""Redis: connecting to it, loading the Lua engine into it and calling that."""

@@ -1,0 +1,1 @@
+"""The Redis that Taskloom starts by itself."""

@@ -1,0 +1,1 @@
+"""Users' private lists and focus stacks."""
