@@ -147,7 +147,7 @@ def test_processes_that_start_together_agree(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "start"), [("Café crème ", "Cafe-creme"), ("日本", "discovery"), ("-_a\nb", "a-b"), ("x" * 200, "x" * 40)]
+    ("name", "start"), [("Café crème ", "Cafe-creme"), ("日本", "project"), ("-_a\nb", "a-b"), ("x" * 200, "x" * 40)]
 )
 def test_any_directory_name_gives_a_valid_workspace(name, start):
     top = repository(name)
