@@ -11,7 +11,7 @@ from typing import Any
 
 from taskloom.trackers.values import as_lines, instant, keyword, text
 from taskloom_core import InvalidInputError
-from taskloom_core.admin.transfer.records import OTHER_FIELDS, Cargo, TaskRecord
+from taskloom_core.admin.transfer.records import FINISHED, LABEL, OTHER_FIELDS, Cargo, TaskRecord, label_of
 from taskloom_core.memory.store import Memory, Metadata
 from taskloom_core.model import limits
 from taskloom_core.model.inputs import State
@@ -61,9 +61,11 @@ class Builder:
         self._seen[key] += 1
         name, status, source = text(title) or "(untitled)", keyword(status), self.cargo.source
         if self._seen[key] > 1:
-            self.cargo.remarks.append(f'The id {key} is repeated, by "{name[:60]}". Dependencies on it mean the first.')
+            self.cargo.remarks.append(
+                f'The id {key} is repeated, by "{name[:LABEL]}". Dependencies on it mean the first.'
+            )
             key = f"{key}#{self._seen[key]}"
-        label, remarks = f'{key} "{name[:60]}"', self.cargo.task_remarks[key]
+        label, remarks = label_of(key, name), self.cargo.task_remarks[key]
         given["tags"], more_tags = _split_tags(given.get("tags") or [])
         links = given.get("linked_memories") or []
         given["linked_memories"] = links[: limits.LINKS]
@@ -174,6 +176,6 @@ class Builder:
         for task in self.cargo.tasks:
             states[task.parent_id].add(task.state)
         for main in self.cargo.made_mains:
-            if states[main.id] and states[main.id] <= {"completed", "cancelled"}:
+            if states[main.id] and states[main.id].issubset(FINISHED):
                 main.execution_status.state = "completed" if "completed" in states[main.id] else "cancelled"
         return self.cargo

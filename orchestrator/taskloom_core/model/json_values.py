@@ -14,6 +14,11 @@ from taskloom_core.model.errors import InvalidInputError
 _OPEN, _CLOSE = b"[" * 100, b"]" * 100
 
 
+def as_text(value: object) -> str:
+    """JSON of a value that is known to be sound. A user's own goes through `encode`."""
+    return to_json(value).decode()
+
+
 def plain(value: Any) -> object:
     """What pydantic does not know: NumPy's numbers and arrays, and others that follow it in having `tolist`."""
     if not callable(getattr(type(value), "tolist", None)):

@@ -1,14 +1,14 @@
 """What callers get back. `dump()` gives the camelCase form that tools and commands print."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_serializer
-from pydantic.alias_generators import to_camel
+from pydantic import Field, field_serializer
 
 from taskloom_core.memory.store import Memory
 from taskloom_core.model import references
-from taskloom_core.model.inputs import ExecutionConfig, Priority, State, Verdict
+from taskloom_core.model.field_types import Model, Priority, State, Verdict
+from taskloom_core.model.options import ExecutionConfig, TaskOptions
 
 Outcome = Literal["running", "completed", "failed", "cancelled", "stalled", "waiting"]
 Ending = Literal[
@@ -16,11 +16,7 @@ Ending = Literal[
 ]
 
 
-class Output(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True
-    )
-
+class Output(Model):
     def dump(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
 
@@ -69,16 +65,12 @@ class ExecutionStatus(Output):
     progress: str | None = None
 
 
-class Task(Output):
+class Task(Output, TaskOptions):
     id: str
     title: str
     completed: bool
     created_at: datetime
     execution_status: ExecutionStatus
-    description: str | None = None
-    tags: list[str] | None = None
-    priority: Priority | None = None
-    due_date: str | None = None
     group_id: str | None = None
     parent_id: str | None = None
     execution_order: int | None = None
@@ -86,15 +78,19 @@ class Task(Output):
     dependencies: list[str] | None = None
     blocked_by: list[str] | None = None
     root_causes: list[Row] | None = None
-    execution_config: ExecutionConfig | None = None
     result: Any = None
     history: list[Attempt] | None = None
     notes: list[TaskNote] | None = None
-    verification_method: str | None = None
     verification_status: Verdict | None = None
     verification_notes: str | None = None
     linked_memories: list[str] | None = None
     completed_at: datetime | None = None
+
+    _options_after: ClassVar[dict[str, str]] = {
+        "description": "execution_status",
+        "verification_method": "notes",
+        "execution_config": "root_causes",
+    }
 
     @property
     def state(self) -> State:

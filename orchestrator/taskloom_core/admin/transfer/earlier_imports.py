@@ -11,11 +11,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from taskloom_core.admin.transfer.records import OTHER_FIELDS, Cargo, Entry, TaskRecord
-from taskloom_core.model import limits
+from taskloom_core.admin.transfer.records import OTHER_FIELDS, Cargo, Entry, TaskRecord, optional_timestamp
+from taskloom_core.model import json_values, limits, times
 from taskloom_core.model.parsing import task_number
 from taskloom_core.store.engine import Engine
-from taskloom_core.store.wire import encode_tasks
 
 _A_CALL = 500
 _TELLING_TITLES = 5  # fewer equal titles could be two projects' "Set up", "Build" and "Test"
@@ -28,7 +27,7 @@ class Found(NamedTuple):
 
 
 def origin(*parts: object) -> str:
-    return hashlib.sha256(encode_tasks.as_text(parts).encode()).hexdigest()[:24]
+    return hashlib.sha256(json_values.as_text(parts).encode()).hexdigest()[:24]
 
 
 def read_each(engine: Engine, name: str, sought: Sequence[object]) -> Iterator[Any]:
@@ -38,10 +37,6 @@ def read_each(engine: Engine, name: str, sought: Sequence[object]) -> Iterator[A
         answers = engine.read(name, {"sought": sought[start : start + _A_CALL]})
         yield from answers
         start += len(answers)
-
-
-def _stamp(created: datetime | None) -> int | None:
-    return encode_tasks.timestamp(created) if created else None
 
 
 def _task_origin(cargo: Cargo, task: TaskRecord | Entry, created: int | None) -> str:
@@ -66,7 +61,7 @@ class _Group:
     def _likeness(self, stored: dict[str, Any], created: datetime | None) -> tuple[int, int, bool] | None:
         """How alike a stored group is, or None if it is another project's."""
         sought = [
-            _task_origin(self._cargo, task, _stamp(created if self._shares_time else task.created_at))
+            _task_origin(self._cargo, task, optional_timestamp(created if self._shares_time else task.created_at))
             for task in self._children
         ]
         pairs = zip(self._children, read_each(self._engine, "imported", sought), strict=True)
@@ -76,7 +71,10 @@ class _Group:
             if found and (self._shares_time or found["root"] in (stored["id"], found["id"]))
         ]
         titles, descriptions = len(agreements), sum(agreements)
-        size, same_time = min(len(self._children), stored["size"]), _stamp(created) == _stamp(self._main.created_at)
+        size, same_time = (
+            min(len(self._children), stored["size"]),
+            optional_timestamp(created) == optional_timestamp(self._main.created_at),
+        )
         if not size:
             is_same = same_time or _opening(self._main.description) == _opening(stored.get("description"))
         elif same_time and created:
@@ -89,9 +87,9 @@ class _Group:
         """Give it the time of the stored group that it is, or else a time that none of them has."""
         main, taken, alike = self._main, set(), []
         for stored in namesakes:
-            for created in (datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=stored["created"]), None):
-                if stored["origin"] == _task_origin(self._cargo, main, _stamp(created)):
-                    taken.add(_stamp(created))
+            for created in (times.from_timestamp(stored["created"]), None):
+                if stored["origin"] == _task_origin(self._cargo, main, optional_timestamp(created)):
+                    taken.add(optional_timestamp(created))
                     if likeness := self._likeness(stored, created):
                         alike.append((likeness, created, stored["id"]))
         created = main.created_at
@@ -100,7 +98,7 @@ class _Group:
             if not same_time and main.created_at:
                 self._cargo.remarks.append(f"{main.label} has another creation time than t{number}, but is that group.")
         else:
-            while _stamp(created) in taken:
+            while optional_timestamp(created) in taken:
                 created = created + timedelta(milliseconds=1) if created else datetime.now(UTC)
             if taken:
                 self._cargo.remarks.append(

@@ -26,6 +26,7 @@ from taskloom_core.model.errors import InvalidInputError
 from taskloom_core.model.parsing import parse, task_number
 from taskloom_core.store.engine import Engine
 from taskloom_core.store.wire import decode_replies, encode_tasks
+from taskloom_core.store.wire.stored_names import SETTINGS_KEY
 from taskloom_core.todos.private_lists import Space
 
 HEADER = "taskloom"
@@ -38,7 +39,8 @@ _NOT_WHOLE = (
 def _task(raw: decode_replies.Raw) -> dict[str, Any]:
     task = decode_replies.task(raw).dump()
     del task["completed"]
-    if counters := {name: raw["more"][name] for name in Counters.model_fields if name in raw["more"]}:
+    settings = raw[SETTINGS_KEY]
+    if counters := {name: settings[name] for name in Counters.model_fields if name in settings}:
         task["counters"] = counters
     if "fingerprint" in raw:
         task["fingerprint"] = raw["fingerprint"]

@@ -1,13 +1,14 @@
 """Makes an export's tasks a graph that can go on where it is restored.
 
-Those who held its tasks stayed behind. And an export that is not of one moment, as one in format 1 need not be, has
-each task as it was when that was read. Where two disagree, work that a worker can do again is sent back. What is left
-after that is for `Repair`.
+The workers and agents that held its running tasks are not there, so those tasks are released. If the workspace
+changed while it was exported, tasks were read at different times and may disagree. Work that a worker can do again is
+then reopened, and `Repair` deals with what is left.
 """
 
 from collections import defaultdict
 from functools import cached_property
 
+from taskloom_core.admin.transfer import task_tree
 from taskloom_core.admin.transfer.records import FINISHED, STARTED, Entry
 from taskloom_core.model.parsing import loose_number
 
@@ -19,11 +20,9 @@ class Mending:
 
     def __init__(self, entries: list[Entry], last_task: int) -> None:
         self._entries = {entry.id: entry for entry in entries}
-        self._children: dict[str | None, list[Entry]] = defaultdict(list)
+        self._children = task_tree.by_parent(entries)
         self.remarks: dict[str, list[str]] = defaultdict(list)
         self.dropped: list[str] = []
-        for entry in entries:
-            self._children[entry.parent_id].append(entry)
         for entry in entries:
             if entry.id in self._entries and self._was_deleted(entry, last_task):
                 self.dropped.append(f"{_CAUSE} {entry.label} was deleted, so it is left out with all that is in it.")
@@ -39,13 +38,11 @@ class Mending:
         self._send_back_early_work()
 
     def _with_subtasks(self, entry: Entry) -> list[Entry]:
-        family = [entry]
-        for member in family:
-            family += [child for child in self._children.get(member.id, ()) if child is not entry]
-        return family
+        # A damaged file can make a task its own ancestor. `Repair` refuses that later, so the walk must end.
+        return task_tree.with_subtasks([entry], self._children, lambda child: child is not entry)
 
     def _was_deleted(self, entry: Entry, last_task: int) -> bool:
-        """Parents were read after their children, so a parent has the later word."""
+        """Parents were read after their children, so where they disagree the parent is the more recent."""
         if not entry.parent_id:
             return False
         if parent := self._entries.get(entry.parent_id):
@@ -67,7 +64,7 @@ class Mending:
                     member.state = "cancelled"
 
     def _release(self, entry: Entry) -> None:
-        """Losing its holder costs a task nothing, unless it must never run twice."""
+        """A task that was being worked on is offered again, or fails if it must never run twice."""
         if entry.state == "running" and entry.is_held:
             entry.state, entry.was_interrupted = "failed" if entry.runs_once else "ready", True
 
@@ -104,7 +101,7 @@ class Mending:
             self._blocked.add(entry.id)
             self._waiting += self._children.get(entry.id, ())
             if entry.subtask_count and entry.state == "failed":
-                entry.state = "pending"  # as above, its subtasks tell
+                entry.state = "pending"  # a container's state follows from its subtasks
             elif entry.state in STARTED and entry.has_handler and entry.subtask_count is None and not entry.runs_once:
                 self._send_back(entry, "what it waits for is unfinished in the export")
                 self._reopen_containers(entry)

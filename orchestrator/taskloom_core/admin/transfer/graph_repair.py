@@ -1,13 +1,16 @@
 """Makes an imported graph one that the engine can hold, by leaving out as little as it must."""
 
-from collections import defaultdict
 from collections.abc import Callable
 
-from taskloom_core.admin.transfer.new_subtasks import Joining
+from taskloom_core.admin.transfer import task_tree
+from taskloom_core.admin.transfer.new_subtasks import Joining, Stored
 from taskloom_core.admin.transfer.records import FINISHED, STARTED, Entry, LeftOut
+from taskloom_core.model import cycles
 from taskloom_core.model.errors import InvalidInputError
 
 Node = tuple[str, bool]  # a task's id, and whether this is its finish or its start
+
+_CLOSES_CYCLE = "it would close a cycle"
 
 
 class Repair:
@@ -17,15 +20,13 @@ class Repair:
         self._tasks, self._remark = {task.id: task for task in tasks}, remark
         self._states, self._stored = joining.states, joining.stored
         self.left_out: list[LeftOut] = []
-        self.children: dict[str | None, list[Entry]] = defaultdict(list)
         for task in tasks:
             if task.parent_id and task.parent_id not in self._tasks and task.parent_id not in self._stored:
                 remark(f"{task.label} is at the top level, since its parent {task.parent_id} is not in the file.")
                 task.parent_id = task.group_id = None
-            self.children[task.parent_id].append(task)
-        self.parents_first = [task for task in tasks if task.parent_id not in self._tasks]
-        for task in self.parents_first:
-            self.parents_first += self.children.get(task.id, ())
+        self.children = task_tree.by_parent(tasks)
+        tops = (task for task in tasks if task.parent_id not in self._tasks)
+        self.parents_first = task_tree.with_subtasks(tops, self.children)
         if len(self.parents_first) < len(tasks):
             raise InvalidInputError("Some tasks in the file are their own ancestors.")
         self._drop_impossible(self._settle_containers())
@@ -34,9 +35,12 @@ class Repair:
     def is_done(self, task_id: str) -> bool:
         return (self._tasks[task_id].state if task_id in self._tasks else self._states[task_id]) == "completed"
 
+    def _find(self, task_id: str) -> Entry | Stored | None:
+        return self._tasks.get(task_id) or self._stored.get(task_id)
+
     def _drop(self, task: Entry, dependency: str, reason: str) -> None:
         task.dependencies.remove(dependency)
-        other = self._tasks.get(dependency) or self._stored.get(dependency)
+        other = self._find(dependency)
         self.left_out.append(LeftOut(task=task.label, dependency=other.label if other else dependency, reason=reason))
 
     def _settle_containers(self) -> set[str]:
@@ -67,19 +71,14 @@ class Repair:
             else:
                 has_open_subtasks = any(child.state not in FINISHED for child in self.children.get(task.id, ()))
             for dependency in unfinished:
-                if self._is_within(dependency, task.id) or self._is_within(task.id, dependency):
-                    self._drop(task, dependency, "it would close a cycle")  # handed down, it would make many
+                if task_tree.is_nested(task.id, dependency, self._find):
+                    # If it were passed to the open subtasks, the same cycle would be reported for each of them.
+                    self._drop(task, dependency, _CLOSES_CYCLE)
                     continue
                 kept = ", so only its open subtasks keep the dependency" * has_open_subtasks
                 self._drop(task, dependency, f"work on the task was done although this is unfinished{kept}")
                 inherited += [dependency] * has_open_subtasks
             handed_down[task.id] = inherited
-
-    def _is_within(self, task_id: str | None, ancestor: str) -> bool:
-        while task_id is not None and task_id != ancestor:
-            task = self._tasks.get(task_id) or self._stored.get(task_id)
-            task_id = task.parent_id if task else None
-        return task_id is not None
 
     def _needs(self, node: Node) -> list[Node]:
         """A cycle can pass through stored tasks, once a new task is under one of them."""
@@ -94,20 +93,13 @@ class Repair:
             needs += [(other, True) for other in task.dependencies]
         return [need for need in needs if need[0] in self._tasks or need[0] in self._stored]
 
+    def _is_new_dependency(self, node: Node, needed: Node) -> bool:
+        """A dependency is the only kind of edge from a start to a finish. A stored task's must stay."""
+        (task_id, from_finish), (_, to_finish) = node, needed
+        return to_finish and not from_finish and task_id in self._tasks
+
     def _break_cycles(self) -> None:
-        """One depth-first pass, from the end of the file so that an edge that points down it is the one to go."""
-        finished: set[Node] = set()
-        for task in reversed(self._tasks.values()):
-            path = {(task.id, True): iter(self._needs((task.id, True)))}
-            while path:
-                node = next(reversed(path))
-                needed = next(path[node], None)
-                if needed is None:
-                    finished.add(path.popitem()[0])
-                elif needed in path:
-                    # Only a new task's dependency can be dropped: the one kind of edge from a start to a finish.
-                    while node[1] or not needed[1] or node[0] not in self._tasks:
-                        needed, node = path.popitem()[0], next(reversed(path))
-                    self._drop(self._tasks[node[0]], needed[0], "it would close a cycle")
-                elif needed not in finished:
-                    path[needed] = iter(self._needs(needed))
+        """The search starts from the end of the file, so that a dependency on a later task is the one to go."""
+        finishes = ((task_id, True) for task_id in reversed(self._tasks))
+        for (task_id, _), (dependency, _) in cycles.edges_to_drop(finishes, self._needs, self._is_new_dependency):
+            self._drop(self._tasks[task_id], dependency, _CLOSES_CYCLE)

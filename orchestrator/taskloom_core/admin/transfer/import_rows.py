@@ -1,6 +1,7 @@
 """Imported tasks as the rows that lua/ops/add.lua stores, each with its past."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from taskloom_core.admin.transfer.graph_repair import Repair
@@ -10,9 +11,8 @@ from taskloom_core.model import json_values, limits
 from taskloom_core.model.errors import InvalidInputError
 from taskloom_core.model.outputs import Attempt, TaskNote
 from taskloom_core.model.references import ResultOf
-from taskloom_core.planning.drafts import NO_PARENT, cut
 from taskloom_core.projects.places import directory_entry
-from taskloom_core.store.wire import encode_tasks
+from taskloom_core.store.wire import encode_tasks, task_rows
 
 _INTERRUPTED = "It was running when it was exported, and retryOnFailure is false, so it was not run again."
 
@@ -37,7 +37,8 @@ def _as_it_arrives(task: TaskRecord, entry: Entry) -> TaskRecord:
     return task
 
 
-def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict[str, Any]:
+def _past(task: TaskRecord) -> dict[str, Any]:
+    """The task's state, times, attempts and notes."""
     status, history = task.execution_status, list(task.history)
     past: dict[str, Any] = {"state": status.state, "attempts": status.attempts, "order": task.execution_order}
     times = {"created": task.created_at, "changed": task.completed_at}
@@ -51,18 +52,38 @@ def _past(task: TaskRecord, more: dict[str, Any], texts: dict[str, Any]) -> dict
         and history[-1].ended_at == task.completed_at
         and history[-1].outcome == "completed"
     ):
-        last = history.pop()  # a plain success lives in the record
+        last = history.pop()  # the engine keeps the attempt that succeeded in the record, not in the history
         past["holder"], times["started"] = last.by, last.started_at
         past["directory"] = last.directory and directory_entry(last.directory)
     past |= {name: encode_tasks.timestamp(time) for name, time in times.items() if time}
     past |= {"history": [*map(_entry, history)], "notes": [*map(_entry, task.notes)]}
-    more |= {"history": bool(history), "notes": len(task.notes), "erred": bool(status.last_error)}
-    more["note_bytes"] = sum(len(note.text.encode()) for note in task.notes)
-    more |= task.counters.model_dump(by_alias=False, exclude_none=True) if task.counters else {}
-    more["verdict"] = task.verification_status if task.verification_status != "pending" else None
-    texts |= {"error": status.last_error, "progress": status.progress, "verdict_notes": task.verification_notes}
-    texts["result"] = None if task.result is None else json_values.encode(task.result, "The result")
     return {name: value for name, value in past.items() if value is not None}
+
+
+def _texts_of_work(task: TaskRecord) -> dict[str, Any]:
+    status = task.execution_status
+    result = None if task.result is None else json_values.encode(task.result, "The result")
+    return {
+        "error": status.last_error,
+        "progress": status.progress,
+        "verdict_notes": task.verification_notes,
+        "result": result,
+    }
+
+
+def _settings_of_work(task: TaskRecord, has_history: bool) -> dict[str, Any]:
+    return {
+        "history": has_history,
+        "notes": len(task.notes),
+        "erred": bool(task.execution_status.last_error),
+        "note_bytes": sum(len(note.text.encode()) for note in task.notes),
+        **(task.counters.model_dump(by_alias=False, exclude_none=True) if task.counters else {}),
+        "verdict": task.verification_status if task.verification_status != "pending" else None,
+    }
+
+
+def _without_blanks(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value}
 
 
 def _container_flags(task: TaskRecord, children: list[Entry], is_ours: bool) -> dict[str, Any]:
@@ -118,53 +139,52 @@ class Restoration:
             if other in places
             for end in (places[task.id], places[other])
         ]
-        yield from cut(self._rows(memories), edges)
+        yield from task_rows.in_chunks(self._rows(memories), edges)
 
     def _outside(self, task: Entry) -> list[str]:
         return [self._stored[other] for other in task.dependencies if other not in self._places]
 
-    def _rows(self, memories: dict[str, str]) -> Iterator[list[Any]]:
+    def _rows(self, memories: dict[str, str]) -> Iterator[task_rows.Row]:
         for entry in self._repair.parents_first:
             try:
                 yield self._row(entry, _as_it_arrives(self._cargo.task(entry.key), entry), memories)
             except InvalidInputError as error:
                 raise InvalidInputError(f"{entry.label}: {error}") from None
 
-    def _row(self, entry: Entry, task: TaskRecord, memories: dict[str, str]) -> list[Any]:
-        place, config, children = self._places[task.id], task.execution_config, self._repair.children.get(task.id, [])
-        links = [memories[link] for link in task.linked_memories if link in memories]
-        texts: dict[str, Any] = {"links": links and encode_tasks.as_text(links)}
-        more: dict[str, Any] = {}
-        encode_tasks.describe(task, texts, more)
-
-        def target_of(reference: ResultOf) -> int | str:
-            # A source that is gone becomes the task itself, which has no result while it runs.
-            source = str(reference.task)
-            return self._stored.get(source) or self._places.get(source, place) - place
-
-        params = encode_tasks.configure(config, texts, more, target_of) if config else ""
-        rest: dict[str, Any] = {"past": _past(task, more, texts) | {"origin": self._origins[task.id]}}
+    def _row(self, entry: Entry, task: TaskRecord, memories: dict[str, str]) -> task_rows.Row:
+        place, children = self._places[task.id], self._repair.children.get(task.id, [])
+        past = _past(task) | {"origin": self._origins[task.id]}
+        texts, settings = _texts_of_work(task), _settings_of_work(task, bool(past["history"]))
+        extras: dict[str, Any] = {}
+        if links := [memories[link] for link in task.linked_memories if link in memories]:
+            texts["links"] = encode_tasks.as_text(links)
         if entry.was_interrupted and task.execution_status.attempts:
-            more["numbered"] = True
+            settings["numbered"] = True
         if children or entry.subtask_count is not None:
-            rest["container"], rest["past"]["state"] = True, task.state
-            more |= _container_flags(task, children, self._cargo.header is not None)
-        if not entry.parent_id and (entry.group_id or "container" in rest):
-            rest["group"], more["last_order"] = entry.group_id or "", self._last_orders[task.id]
+            extras["container"], past["state"] = True, task.state
+            settings |= _container_flags(task, children, self._cargo.header is not None)
+        if not entry.parent_id and (entry.group_id or "container" in extras):
+            extras["group"], settings["last_order"] = entry.group_id or "", self._last_orders[task.id]
             texts["fingerprints"] = task.fingerprint
         inside, outside = [other for other in entry.dependencies if other in self._places], self._outside(entry)
-        is_linked = len(outside) > limits.STORED_DEPENDENCIES
-        rest |= {"linked": True} if is_linked else {"outside": outside}
-        more["outside"] = is_linked or any(self._roots[other] != self._roots[task.id] for other in inside)
-        rest |= {
-            name: {key: value for key, value in part.items() if value}
-            for name, part in (("texts", texts), ("more", more))
-        }
-        parent = self._places.get(entry.parent_id or "", NO_PARENT)
+        is_linked = len(outside) > limits.STORED_DEPENDENCIES  # `chunks` has then sent them ahead of the row
+        extras |= {"linked": True} if is_linked else {"outside": outside}
+        settings["outside"] = is_linked or any(self._roots[other] != self._roots[task.id] for other in inside)
+
+        fields = encode_tasks.fields_of(task, partial(self._target_of, place))
+        fields.texts |= _without_blanks(texts)
+        fields.settings |= _without_blanks(settings)
         if entry.parent_id in self._stored:
-            # Both depend on which group the task is in, so they wait until it has joined.
-            late = {"tags": rest["texts"].pop("tags", False), "container": rest.pop("container", False)}
-            rest["past"]["joins"] = {"parent": self._stored[entry.parent_id], **late}
+            # The engine indexes tags and containers by group, so it sets them after the task has joined its parent's.
+            late = {"tags": fields.texts.pop("tags", False), "container": extras.pop("container", False)}
+            past["joins"] = {"parent": self._stored[entry.parent_id], **late}
+        parent = self._places.get(entry.parent_id or "", task_rows.NO_PARENT)
         waits = sum(not self._repair.is_done(other) for other in inside)
-        priority = encode_tasks.PRIORITY_NUMBERS[task.priority or "medium"]
-        return [place, parent, waits, priority, (config and config.handler) or "", task.title, params, rest]
+        row = task_rows.build(place, parent, waits, task.title, fields)
+        task_rows.add_past(row, past, extras)
+        return row
+
+    def _target_of(self, place: int, reference: ResultOf) -> int | str:
+        """A reference to a task that is gone is pointed at its own task, so that it finds no result, as before."""
+        source = str(reference.task)
+        return self._stored.get(source) or self._places.get(source, place) - place

@@ -1,9 +1,9 @@
 """Puts new tasks under the parents that an earlier import stored, without undoing any work done since."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from taskloom_core.admin.transfer import task_tree
 from taskloom_core.admin.transfer.earlier_imports import Found, read_each
 from taskloom_core.admin.transfer.records import FINISHED, STARTED, Entry
 from taskloom_core.store.engine import Engine
@@ -46,11 +46,9 @@ class Joining:
         self.states = {key: one.state for key, one in found.items()}
         self.numbers = {key: one.id for key, one in found.items()}
         self.stored: dict[str, Stored] = {}
-        self._children: dict[str | None, list[Entry]] = defaultdict(list)
+        self._children = task_tree.by_parent(tasks)
         self._started: set[str] = set()
         self._reopened: set[str] = set()
-        for task in tasks:
-            self._children[task.parent_id].append(task)
         if joining := [task for task in tasks if task.id not in found and task.parent_id in found]:
             self._read(engine)
             for task in joining:
@@ -86,15 +84,7 @@ class Joining:
 
     def upwards(self, key: str | None) -> Iterator[str]:
         """A stored task and its ancestors."""
-        while key is not None and key in self.stored:
-            yield key
-            key = self.stored[key].parent_id
-
-    def _with_subtasks(self, task: Entry) -> list[Entry]:
-        family = [task]
-        for member in family:
-            family += [child for child in self._children.get(member.id, ()) if child.id not in self.numbers]
-        return family
+        return task_tree.upwards(key, self.stored.get)
 
     def _was_called_off(self, key: str) -> bool:
         """Whether it is cancelled, and not only because every task that the file had in it is."""
@@ -125,13 +115,14 @@ class Joining:
         for key in line:
             if key in self._in_file and key in self._started:
                 for other in self._in_file[key].dependencies:
-                    if other not in self._in_file or other in line or key in self.upwards(other):
-                        continue  # it could never hold, as the earlier import reported
+                    if other not in self._in_file or task_tree.is_nested(key, other, self.stored.get) or other in line:
+                        continue  # it is missing or would close a cycle, as the earlier import reported
                     if self.states.get(other, self._in_file[other].state) != "completed":
                         yield other
 
     def _place(self, task: Entry) -> None:
-        family, line = self._with_subtasks(task), list(self.upwards(task.parent_id))
+        family = task_tree.with_subtasks([task], self._children, lambda child: child.id not in self.numbers)
+        line = list(self.upwards(task.parent_id))
         if cancelled := next(filter(self._was_called_off, line), None):
             for member in family:
                 if member.state not in FINISHED:

@@ -1,4 +1,4 @@
-"""Tells whether a group that has no fingerprint, as one from a format 1 export has not, was made from a plan."""
+"""Tells whether a group was made from a plan, for groups from a format 1 export, which have no fingerprint."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,19 +6,20 @@ from typing import Any
 
 from taskloom_core.model import limits
 from taskloom_core.model.errors import NotFoundError
-from taskloom_core.planning.drafts import NO_PARENT, Batch
+from taskloom_core.planning.drafts import Batch
 from taskloom_core.store.engine import Engine
 from taskloom_core.store.wire import decode_replies
+from taskloom_core.store.wire.stored_names import SETTINGS_KEY
+from taskloom_core.store.wire.task_rows import NO_PARENT
 
 _A_CALL = 200
-_PLANNED = ("title", "description", "tags", "priority", "due_date", "parent_id", "verification_method")
 
 
 def _planned(raw: decode_replies.Raw) -> list[Any]:
     """What a plan says of a task. Keys are not stored, so they can't be compared."""
-    task = decode_replies.task_fields(raw)
-    config = {"max_attempts": limits.DEFAULT_ATTEMPTS} | (task["execution_config"] or {})
-    return [config, set(task["dependencies"] or ()), *(task[name] for name in _PLANNED)]
+    options = decode_replies.options_of(raw)
+    options["execution_config"] = {"max_attempts": limits.DEFAULT_ATTEMPTS} | (options["execution_config"] or {})
+    return [raw["title"], raw.get("parent_id"), set(raw["dependencies"].split()), options]
 
 
 def _as_stored(draft: Batch, first: int) -> Iterator[decode_replies.Raw]:
@@ -28,23 +29,19 @@ def _as_stored(draft: Batch, first: int) -> Iterator[decode_replies.Raw]:
         needs[number].append(str(first + need))
     earliest: dict[int, int] = defaultdict(int)
     for number, parent, _, priority, handler, title, params, *others in draft.rows:
-        rest = others[0] if others else {}
-        more = dict(rest.get("more", {}))
-        earliest[number] = max(earliest[parent], more.get("not_before", 0))
-        more |= {"not_before": earliest[number]} if earliest[number] else {}
+        extras = others[0] if others else {}
+        settings = dict(extras.get(SETTINGS_KEY, {}))
+        earliest[number] = max(earliest[parent], settings.get("not_before", 0))
+        settings |= {"not_before": earliest[number]} if earliest[number] else {}
         optional = {"handler": handler, "params": params, "parent_id": parent != NO_PARENT and str(first + parent)}
         yield {
-            **rest.get("texts", {}),
+            **extras.get("texts", {}),
             **{name: value for name, value in optional.items() if value},
             "id": str(first + number),
             "title": title,
             "priority": priority,
-            "more": more,
-            "state": "pending",
-            "created_at": 0,
-            "attempts": 0,
-            "history": (),
-            "dependencies": " ".join([*needs[number], *rest.get("outside", ())]),
+            SETTINGS_KEY: settings,
+            "dependencies": " ".join([*needs[number], *extras.get("outside", ())]),
         }
 
 

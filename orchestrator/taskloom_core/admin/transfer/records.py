@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field
 
 from taskloom_core.memory.store import Memory
-from taskloom_core.model import limits
-from taskloom_core.model.inputs import Described, ErrorText, ExecutionConfig, Input, Name, Note, State, Verdict
+from taskloom_core.model import limits, times
+from taskloom_core.model.inputs import Described, ErrorText, Input, Name, Note, State, Verdict
+from taskloom_core.model.options import TaskOptions
 from taskloom_core.model.outputs import Attempt, Output, TaskNote
-from taskloom_core.store.wire import encode_tasks
 from taskloom_core.todos.private_lists import Item, Kind
 
 FORMAT = 2
@@ -24,7 +24,12 @@ FINISHED = ("completed", "cancelled")
 Count = Annotated[int, Field(ge=0, lt=10**12)]
 
 
-def _label(task_id: str, title: str) -> str:
+def optional_timestamp(moment: datetime | None) -> int | None:
+    return times.timestamp(moment) if moment else None
+
+
+def label_of(task_id: str, title: str) -> str:
+    """How a report names a task."""
     return f'{task_id} "{title[:LABEL]}"'
 
 
@@ -45,25 +50,24 @@ class Standing(Input):
     last_error: ErrorText | None = None
     claimed_by: str | None = None
     started_at: datetime | None = None
-    lease_expires_at: datetime | None = None  # only a claim has one, and in format 1 not even that
+    lease_expires_at: datetime | None = None  # only an agent's claim has one, and format 1 leaves it out
     scheduled_for: datetime | None = None
     progress: Note | None = None
 
 
-class TaskRecord(Described):
+class TaskRecord(Described, TaskOptions):
     """A task as the tools show it. Its ids are the file's own, and need only be unique within that."""
 
     id: str
     created_at: datetime | None = None
     completed_at: datetime | None = None
     execution_status: Standing = Field(default_factory=lambda: Standing.model_validate({}))
-    group_id: str | None = None  # a name that was taken has gained hyphens, maybe past the limit
+    group_id: str | None = None  # no limit, since an import adds hyphens to a name that is taken
     fingerprint: Name | None = None  # of the plan that a named group was made from
     parent_id: str | None = None
     execution_order: Count | None = None
     subtask_count: Count | None = None
     dependencies: list[str] = []
-    execution_config: ExecutionConfig | None = None
     sources: dict[str, str] = {}  # in format 1, the task that each fromTask in its params means
     result: Any = None
     history: Annotated[list[Attempt], Field(max_length=limits.HISTORY + 1)] = []
@@ -79,7 +83,7 @@ class TaskRecord(Described):
 
     @property
     def label(self) -> str:
-        return _label(self.id, self.title)
+        return label_of(self.id, self.title)
 
 
 @dataclass(slots=True)
@@ -98,9 +102,9 @@ class Entry:
     dependencies: list[str]
     has_handler: bool
     runs_once: bool
-    is_held: bool  # if it is running, that is for a worker or under a claim
-    was_interrupted: bool = False  # its holder stayed behind
-    is_sent_back: bool = False  # its outcome in the file no longer stands
+    is_held: bool  # if it is running, a worker or an agent holds it, and it was not just started by hand
+    was_interrupted: bool = False  # it was running, and its worker or agent is not part of the import
+    is_sent_back: bool = False  # it has to be done again, so its outcome in the file is dropped
 
     @classmethod
     def of(cls, task: TaskRecord, key: int) -> "Entry":
@@ -110,7 +114,7 @@ class Entry:
             key=key,
             id=sys.intern(task.id),
             title=task.title,
-            created=encode_tasks.timestamp(task.created_at) if task.created_at else None,
+            created=optional_timestamp(task.created_at),
             state=task.state,
             parent_id=task.parent_id and sys.intern(task.parent_id),
             group_id=None if task.parent_id else task.group_id,
@@ -124,7 +128,7 @@ class Entry:
 
     @property
     def label(self) -> str:
-        return _label(self.id, self.title)
+        return label_of(self.id, self.title)
 
 
 class MemoryEntry(NamedTuple):
@@ -158,7 +162,7 @@ class Cargo:
     header: Header | None = None  # only our own exports have one, and only they keep their ids
     made_mains: list[TaskRecord] = field(default_factory=list)  # those tasks that stand for a tag or a group's name
     remarks: list[str] = field(default_factory=list)
-    task_remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # made if the task is new
+    task_remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # shown for new tasks only
 
     def entries(self) -> list[Entry]:
         return [Entry.of(task, key) for key, task in enumerate(self.tasks)]

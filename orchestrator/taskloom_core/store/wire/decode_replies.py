@@ -1,17 +1,17 @@
 """Turns the engine's replies into models."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic_core import from_json
 
 from taskloom_core.model import references
+from taskloom_core.model.option_storage import Option
+from taskloom_core.model.options import CONFIG_OPTIONS, OPTIONS, PRIORITY_NAMES
 from taskloom_core.model.outputs import Overview, Page, Progress, Row, Status, Task
-from taskloom_core.store.wire.encode_tasks import PRIORITY_NAMES
+from taskloom_core.store.wire.stored_names import SETTINGS_KEY
 
 Raw = dict[str, Any]
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _SUSPENDED = (
     "All workers are suspended, by `rq suspend`, so they start no task. "
     "To go on, run `rq resume --url URL` with this Redis's URL. `taskloom server url` prints the embedded server's."
@@ -66,21 +66,25 @@ def _params(raw: Raw) -> Any:
     return references.replace(params, placed, lambda reference: reference)
 
 
-def _config(raw: Raw, more: Raw) -> Raw | None:
-    config = {
-        "handler": raw.get("handler"),
-        "params": _params(raw),
-        "tools_required": _json(raw, "tools"),
-        "retry_on_failure": False if more.get("once") else None,
-        "max_attempts": more.get("max_attempts"),
-        "timeout_seconds": more["timeout"] / 1000 if "timeout" in more else None,
-        "not_before": _EPOCH + timedelta(milliseconds=more["not_before"]) if "not_before" in more else None,
-    }
-    return {name: value for name, value in config.items() if value is not None} or None
+def _shown(options: tuple[Option, ...], raw: Raw) -> Raw:
+    """Each option's value, or None. Those with custom storage are left for the caller to fill."""
+    shown: Raw = {}
+    for option in options:
+        place = option.places[0]
+        stored = None if option.is_custom else (raw[SETTINGS_KEY] if place.part == "settings" else raw).get(place.name)
+        shown[option.name] = None if stored is None else place.read(stored)
+    return shown
+
+
+def options_of(raw: Raw) -> Raw:
+    """The options in a view of a task."""
+    config = _shown(CONFIG_OPTIONS, raw) | {"params": _params(raw)}
+    given = {name: value for name, value in config.items() if value is not None}
+    return _shown(OPTIONS, raw) | {"execution_config": given or None}
 
 
 def task_fields(raw: Raw) -> Raw:
-    more, state, method = raw["more"], raw["state"], raw.get("method")
+    settings, state = raw[SETTINGS_KEY], raw["state"]
     return {
         "id": "t" + raw["id"],
         "title": raw["title"],
@@ -95,23 +99,18 @@ def task_fields(raw: Raw) -> Raw:
             "lease_expires_at" if state == "running" else "scheduled_for": raw.get("due"),
             "progress": raw.get("progress"),
         },
-        "description": raw.get("description"),
-        "tags": _json(raw, "tags"),
-        "priority": PRIORITY_NAMES[raw["priority"]],
-        "due_date": raw.get("due_date"),
+        **options_of(raw),
         "group_id": raw.get("group_id"),
         "parent_id": "t" + raw["parent_id"] if "parent_id" in raw else None,
         "execution_order": raw["order"] if "group_id" in raw else None,
-        "subtask_count": sum(more["counts"].values()) if "counts" in more else None,
+        "subtask_count": sum(settings["counts"].values()) if "counts" in settings else None,
         "dependencies": ids(raw["dependencies"].split()) or None,
         "blocked_by": ids(raw.get("blocked_by")) or None,
         "root_causes": rows(raw.get("root_causes")) or None,
-        "execution_config": _config(raw, more),
         "result": _json(raw, "result"),
         "history": [from_json(entry) for entry in raw["history"]] or None,
         "notes": [from_json(entry) for entry in raw.get("notes", ())] or None,
-        "verification_method": method,
-        "verification_status": more.get("verdict", "pending") if method else None,
+        "verification_status": settings.get("verdict", "pending") if "method" in raw else None,
         "verification_notes": raw.get("verdict_notes"),
         "linked_memories": _json(raw, "links"),
         "completed_at": raw["changed_at"] if state == "completed" else None,

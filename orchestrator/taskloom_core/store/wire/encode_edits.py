@@ -4,37 +4,42 @@ from typing import Any
 
 from taskloom_core.model import json_values, references
 from taskloom_core.model.errors import InvalidInputError
-from taskloom_core.model.inputs import Changes, ExecutionConfig, StateChange
+from taskloom_core.model.inputs import Changes, StateChange
+from taskloom_core.model.options import OPTIONS
 from taskloom_core.model.parsing import task_number
-from taskloom_core.store.wire import encode_tasks
-
-_CLEARED_TEXTS = {
-    "description": ("description",),
-    "tags": ("tags",),
-    "dueDate": ("due_date",),
-    "verificationMethod": ("method", "verdict_notes"),
-}
-_CLEARED_SETTINGS = {"verificationMethod": "verify", "dueDate": "due_at"}
+from taskloom_core.store.wire.encode_tasks import StoredFields, fields_of
+from taskloom_core.store.wire.stored_names import SETTINGS_KEY
 
 
-def _configure(config: ExecutionConfig, args: dict[str, Any]) -> None:
-    texts, more = args["texts"], args["more"]
-    texts.update(dict.fromkeys(encode_tasks.CONFIG_TEXTS, False))
-    more.update(dict.fromkeys(encode_tasks.CONFIG_SETTINGS, False))
-    listed = dict.fromkeys(args.get("dependencies", ()))
-    needs, unlisted = dict(listed), {}
+class _Sources:
+    """Collects the tasks that new params refer to, since each of those must also be a dependency."""
 
-    def target_of(reference: references.ResultOf) -> str:
+    def __init__(self, dependencies: list[str]) -> None:
+        self._listed = set(dependencies)
+        self.dependencies = dict.fromkeys(dependencies)
+        self.refusals: dict[str, str] = {}  # by task, for the engine to give unless that is a dependency already
+
+    def target_of(self, reference: references.ResultOf) -> str:
         number = task_number(reference.task)
-        if isinstance(reference, references.DocumentReference) and number not in listed:
-            unlisted[number] = references.unlisted(f"t{number}")
-        needs[number] = None
+        if isinstance(reference, references.DocumentReference) and number not in self._listed:
+            self.refusals[number] = references.unlisted(f"t{number}")
+        self.dependencies[number] = None
         return number
 
-    texts["params"] = encode_tasks.configure(config, texts, more, target_of) or False
-    args["handler"] = config.handler or ""
-    if more["sources"]:
-        args |= {"keep": "dependencies" not in args, "dependencies": list(needs), "unlisted": list(unlisted.items())}
+
+def _changed_fields(changes: Changes, sources: _Sources) -> StoredFields:
+    fields = fields_of(changes, sources.target_of)
+    for option in OPTIONS:
+        is_cleared = option.published_name in (changes.clear or ())
+        if is_cleared or getattr(changes, option.name) is not None:
+            # A new value may not fill every place that the old one did.
+            for place in (*option.places, *option.also_clears) if is_cleared else option.places:
+                getattr(fields, place.part).setdefault(place.name, place.blank)
+    if changes.title:
+        fields.texts["title"] = changes.title
+    if changes.verification_notes:
+        fields.texts["verdict_notes"] = changes.verification_notes
+    return fields
 
 
 def arguments(changes: Changes) -> dict[str, Any]:
@@ -42,23 +47,22 @@ def arguments(changes: Changes) -> dict[str, Any]:
     given = changes.model_dump(exclude_none=True) if cleared else {}
     if both := [name for name in cleared if name in given]:
         raise InvalidInputError(f"{both[0]} is both set and cleared. Do one or the other.")
-    texts: dict[str, Any] = {text: False for name in cleared for text in _CLEARED_TEXTS.get(name, ())}
-    more: dict[str, Any] = {_CLEARED_SETTINGS[name]: False for name in cleared if name in _CLEARED_SETTINGS}
-    encode_tasks.describe(changes, texts, more)
-    if changes.title:
-        texts["title"] = changes.title
-    if changes.tags == []:
-        texts["tags"] = False
-    if changes.verification_notes:
-        texts["verdict_notes"] = changes.verification_notes
-    args: dict[str, Any] = {"texts": texts, "more": more, "note": changes.note, "verdict": changes.verification_status}
-    args["group"] = "" if "groupId" in cleared else changes.group_id
-    if changes.priority:
-        args["priority"] = encode_tasks.PRIORITY_NUMBERS[changes.priority]
+    dependencies = [task_id[1:] for task_id in dict.fromkeys(changes.dependencies or ())]
+    sources = _Sources(dependencies)
+    fields = _changed_fields(changes, sources)
+    args: dict[str, Any] = {
+        "texts": fields.texts,
+        SETTINGS_KEY: fields.settings,
+        "note": changes.note,
+        "verdict": changes.verification_status,
+        "group": "" if "groupId" in cleared else changes.group_id,
+        **fields.columns,
+    }
     if changes.dependencies is not None or "dependencies" in cleared:
-        args["dependencies"] = [task_id[1:] for task_id in dict.fromkeys(changes.dependencies or ())]
-    if changes.execution_config or "executionConfig" in cleared:
-        _configure(changes.execution_config or ExecutionConfig.model_validate({}), args)
+        args["dependencies"] = dependencies
+    if fields.settings.get("sources"):
+        args["keep"] = "dependencies" not in args
+        args |= {"dependencies": list(sources.dependencies), "unlisted": list(sources.refusals.items())}
     if changes.completed is not None:
         args["state"] = "completed" if changes.completed else "reopened"
     return args
