@@ -53,8 +53,10 @@ class MainTask(Described):
 
 class Subtask(Described, TaskOptions):
     key: Name | None = None
-    dependencies: list[Reference] | None = Field(None, description="Keys, 0-based indexes into subtasks, or task ids")
-    parent: Reference | None = Field(None, description="Key or index of a subtask that contains this one")
+    dependencies: list[Reference] | None = Field(
+        default=None, description="Keys, 0-based indexes into subtasks, or task ids"
+    )
+    parent: Reference | None = Field(default=None, description="Key or index of a subtask that contains this one")
 
     _options_after: ClassVar[dict[str, str]] = {"description": "title", "execution_config": "parent"}
 
@@ -65,7 +67,7 @@ Subtasks = Annotated[list[Subtask], Field(max_length=limits.PLAN_TASKS)]
 class Plan(Input):
     main_task: MainTask
     subtasks: Subtasks
-    group_id: Name | None = Field(None, description="Optional name; resubmitting the same plan is then a no-op")
+    group_id: Name | None = Field(default=None, description="Optional name; resubmitting the same plan is then a no-op")
 
     @staticmethod
     def read(path: str | Path) -> "Plan":
@@ -82,7 +84,7 @@ class Extension(Input):
 
 
 class Todo(Described, TaskOptions):
-    group_id: Name | None = Field(None, description="Join this group")
+    group_id: Name | None = Field(default=None, description="Join this group")
     dependencies: Ids | None = None
 
     _options_after: ClassVar[dict[str, str]] = {"description": "title", "execution_config": "dependencies"}
@@ -94,10 +96,10 @@ class Changes(TaskOptions, Input):
     title: Title | None = None
     group_id: Name | None = None
     dependencies: Ids | None = None
-    completed: bool | None = Field(None, description="false reopens")
+    completed: bool | None = Field(default=None, description="false reopens")
     verification_status: Verdict | None = None
     verification_notes: Note | None = None
-    note: Note | None = Field(None, description="Appended to its notes")
+    note: Note | None = Field(default=None, description="Appended to its notes")
     clear: list[Clearable] | None = None
 
     _options_after: ClassVar[dict[str, str]] = {"description": "title", "execution_config": "dependencies"}
@@ -106,13 +108,13 @@ class Changes(TaskOptions, Input):
 class StateChange(Input):
     state: Move
     error: ErrorText | None = None
-    result: Result = Field(None, description="What it produced: text or any JSON value")
+    result: Result = Field(default=None, description="What it produced: text or any JSON value")
     note: Note | None = None
     claim_token: Name | None = None
 
 
 class Paging(Input):
-    limit: int = Field(50, ge=1, le=limits.PAGE)
+    limit: int = Field(default=50, ge=1, le=limits.PAGE)
     cursor: Annotated[str, Field(pattern=r"^[a-z0-9]{1,40}$")] | None = None
 
 
@@ -120,16 +122,16 @@ class Filter(Paging):
     completed: bool | None = None
     state: State | None = None
     group_id: Name | None = None
-    tags: Tags | None = Field(None, description="Has all of these")
-    query: Title | None = Field(None, description="Words in the title or description")
+    tags: Tags | None = Field(default=None, description="Has all of these")
+    query: Title | None = Field(default=None, description="Words in the title or description")
 
 
 class ClaimRequest(Input):
-    agent: Name | None = Field(None, description="Your name, by which resumeWork finds claims after a restart")
+    agent: Name | None = Field(default=None, description="Your name, by which resumeWork finds claims after a restart")
     group_id: Name | None = None
     todo_id: TaskId | None = None
     tools: Annotated[list[Name], Field(max_length=limits.PAGE)] | None = Field(
-        None, description="Only tasks whose toolsRequired are among these"
+        default=None, description="Only tasks whose toolsRequired are among these"
     )
-    limit: int = Field(1, ge=1, le=limits.CLAIMS)
+    limit: int = Field(default=1, ge=1, le=limits.CLAIMS)
     lease_seconds: Seconds = 1800

@@ -40,7 +40,7 @@ Clearable = Literal[
 class ExecutionConfig(Input):
     """How a task is run. One that names a handler is for workers; any other is for agents and people."""
 
-    handler: Annotated[HandlerName | None, Column("handler")] = Field(None, description="Workers run it")
+    handler: Annotated[HandlerName | None, Column("handler")] = Field(default=None, description="Workers run it")
     params: Annotated[Params | None, Custom([Text("params"), Text("sources"), Setting("sources")])] = None
     tools_required: Annotated[
         Tools | None, Text("tools", write=lambda tools: as_text(tools) if tools else None, read=from_json)
@@ -53,7 +53,7 @@ class ExecutionConfig(Input):
     not_before: Annotated[
         Instant | None,
         Setting("not_before", write=lambda moment: times.milliseconds(moment.timestamp()), read=times.from_timestamp),
-    ] = Field(None, description="ISO time with zone")
+    ] = Field(default=None, description="ISO time with zone")
 
 
 CONFIG_OPTIONS = declared_in(ExecutionConfig)
