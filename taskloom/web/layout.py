@@ -1,13 +1,11 @@
 """Places a group's tasks in layers, from left to right."""
 
 import math
-from collections import defaultdict
 from functools import lru_cache
 from graphlib import TopologicalSorter
 from itertools import pairwise
 
-import fast_sugiyama
-
+from taskloom.web.layer_order import LayeredGraph
 from taskloom_core.model.outputs import Row
 
 Edge = tuple[str, str]
@@ -16,7 +14,6 @@ Places = dict[str, tuple[float, float]]
 _TALLEST = 30  # rows, past which a layer is folded into several columns
 _MOST_BENDS = 1_000  # an edge bends at each layer that it crosses, to pass between the tasks there
 _MOST_EDGES = 30_000
-_ORIGIN = ""
 
 
 def edges_of(rows: list[Row]) -> list[Edge]:
@@ -48,37 +45,29 @@ def place(nodes: tuple[str, ...], edges: tuple[Edge, ...]) -> Places:
         return {}
     layers = dict(real)
     if len(edges) > _MOST_EDGES or sum(real[to] - real[need] - 1 for need, to in edges) > _MOST_BENDS:
-        guiding = list({to: (need, to) for need, to in edges if real[to] - real[need] == 1}.values())
+        guiding = [(need, to) for need, to in edges if real[to] - real[need] == 1]
+        if len(guiding) > _MOST_EDGES:
+            guiding = list({to: (need, to) for need, to in guiding}.values())
     else:
         guiding = []
         for need, to in edges:
             bends = {f"{need}>{to}@{step}": real[need] + step for step in range(1, real[to] - real[need])}
             layers |= bends
             guiding += pairwise([need, *bends, to])
-    guiding += [(_ORIGIN, node) for node, layer in layers.items() if layer == 0]  # so that it is one drawing
-    numbers = {node: number for number, node in enumerate([_ORIGIN, *layers])}
-    [(positions, *_)] = fast_sugiyama.from_edges(
-        [(numbers[need], numbers[to]) for need, to in guiding],
-        vertex_spacing=1,
-        dummy_vertices=False,
-        ranking_type="up",
-        transpose=False,
-    )
-    across = {number: x for number, (x, _) in positions}
-    rows = {node: across[numbers[node]] for node in layers}
-    if max(rows.values()) - min(rows.values()) < _TALLEST:
-        return {node: (layer, rows[node]) for node, layer in layers.items()}
-    return _fold(real, rows)
+    graph = LayeredGraph(layers, guiding)
+    graph.untangle()
+    if max(map(len, graph.layers)) <= _TALLEST:
+        rows = graph.rows()
+        if max(rows.values()) - min(rows.values()) < _TALLEST:
+            return {node: (layer, round(rows[node], 2)) for node, layer in layers.items()}
+    return _fold([[node for node in layer if node in real] for layer in graph.layers])
 
 
-def _fold(layers: dict[str, int], rows: dict[str, float]) -> Places:
+def _fold(layers: list[list[str]]) -> Places:
     """Keep each layer's order, close its gaps, and wrap it if it is very tall."""
-    members = defaultdict(list)
-    for node in sorted(layers, key=rows.__getitem__):
-        members[layers[node]].append(node)
-    tallest = max(_TALLEST, math.ceil(math.sqrt(2.5 * len(layers))))
+    tallest = max(_TALLEST, math.ceil(math.sqrt(2.5 * sum(map(len, layers)))))
     places, column = {}, 0.0
-    for _, layer in sorted(members.items()):
+    for layer in layers:
         columns = math.ceil(len(layer) / tallest)
         height = math.ceil(len(layer) / columns)
         for index, node in enumerate(layer):
