@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.lab import HERE, TASKLOOM, Lab, free_port, lab, median_ms, plan, seconds, table, until
+from benchmarks.lab import HERE, TASKLOOM, Lab, lab, median_ms, plan, seconds, table
 from taskloom_core.admin.transfer import importing
 from taskloom_core.admin.transfer.records import Cargo
 from taskloom_core.memory.search import Index, has_model
@@ -70,8 +70,7 @@ def _write_plan(place: Lab, size: int) -> None:
 def _page(path: str) -> Callable[[Lab, int], float]:
     def run(place: Lab, size: int) -> float:
         place.tasks.submit(plan(_chain(size)))
-        place.spawn(TASKLOOM, "serve", "--no-auth", "--port", port := free_port())
-        until(lambda: urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz").read())
+        _, port = place.gateway()
         return median_ms(lambda: urllib.request.urlopen(f"http://127.0.0.1:{port}/api/{path}").read(), 5)
 
     return run

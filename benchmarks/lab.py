@@ -1,41 +1,26 @@
 """What the benchmarks share: a Redis of their own, processes, plans and timing."""
 
 import os
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import redis
 
+from support.servers import free_port
+from support.waiting import until
 from taskloom import Orchestrator
 from taskloom_core.store.embedded import embedded_server
 
 HERE = Path(__file__).parent
 TASKLOOM = str(Path(sys.executable).with_name("taskloom"))
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def until(condition: Callable[[], object], seconds: float = 120) -> None:
-    deadline = time.monotonic() + seconds
-    while True:
-        with suppress(redis.ConnectionError, OSError):
-            if condition():
-                return
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {seconds} s for {condition}")
-        time.sleep(0.01)
 
 
 class Lab:
@@ -53,7 +38,7 @@ class Lab:
             self.spawn(embedded_server.binary(), "--bind", "127.0.0.1", "--port", port, *settings)
         self.env["TASKLOOM_REDIS_URL"] = self.url
         self.redis: Any = redis.Redis.from_url(self.url)
-        until(self.redis.ping)
+        until(self.redis.ping, ignoring=redis.ConnectionError)
         self.tasks = stack.enter_context(Orchestrator.connect(self.url, workspace="default", user="bench"))
 
     def spawn(self, *command: object, **options: Any) -> "subprocess.Popen[bytes]":
@@ -79,8 +64,14 @@ class Lab:
             *(["--concurrency", slots] if slots else []),
         ]
         process = self.spawn(TASKLOOM, "worker", *flags)
-        until(lambda: len(self.tasks.workers()) >= processes)
+        until(lambda: len(self.tasks.workers()) >= processes, 120)
         return process
+
+    def gateway(self) -> "tuple[subprocess.Popen[bytes], int]":
+        """`taskloom serve` and its port, once it answers."""
+        process = self.spawn(TASKLOOM, "serve", "--no-auth", "--port", port := free_port())
+        until(lambda: urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz").read(), ignoring=OSError)
+        return process, port
 
     def log(self) -> str:
         return (self.folder / "log").read_text()

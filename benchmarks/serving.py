@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import psutil
 from playwright.sync_api import sync_playwright
 
-from benchmarks.lab import TASKLOOM, Lab, free_port, lab, median_ms, plan, seconds, table, until
+from benchmarks.lab import Lab, lab, median_ms, plan, seconds, table
 
 _HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
 
@@ -68,9 +68,8 @@ def _board(place: Lab, port: int, chromium: str) -> Iterator[list[object]]:
 def main() -> None:
     with lab() as place:
         place.tasks.submit(plan([[]] * 100_000))
-        gateway = psutil.Process(place.spawn(TASKLOOM, "serve", "--no-auth", "--port", port := free_port()).pid)
-        until(lambda: urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz").read())
-        rows = list(_crowd(place, port, gateway))
+        gateway, port = place.gateway()
+        rows = list(_crowd(place, port, psutil.Process(gateway.pid)))
         table(
             ["with 100,000 tasks stored", "measured"],
             rows + (list(_board(place, port, path)) if (path := shutil.which("chromium")) else []),
