@@ -94,7 +94,7 @@ class Comparison(RuleBasedStateMachine):
         for task in left:
             self.model.apply(self.model.interrupt, task)
         self.match(still := Still(copy))
-        numbered = {key for key, task in still.records().items() if task.more.get("numbered")}
+        numbered = {key for key, task in still.records().items() if task.extra.get("numbered")}
         assert all(task.numbered == (task.id in numbered) for task in left if not task.once), "An attempt was spent"
         for original, copied in zip(
             _tasks(exported, changed), _tasks(export_file.export(copy.engine), changed), strict=True

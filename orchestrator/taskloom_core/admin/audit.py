@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from taskloom_core.admin.snapshot import TEXTS, Record, Snapshot
+from taskloom_core.admin.snapshot import STANDINGS, TEXTS, Record, Snapshot
 from taskloom_core.reading.listing import cursor_after
 from taskloom_core.store.wire.encode_tasks import PRIORITY_NAMES
 
 Command = tuple[Any, ...]
 
-_STANDINGS = ("pending", "ready", "running", "paused", "failed", "completed", "cancelled")
+_RUNNING_TICKETS = ("taken", "started", "stock")
 _IDS_A_PAGE = 128
 _KEYS = {
     "meta", "tasks", "dependencies", "dependents", "children", "groups", "fingerprints", "timers", "events", "load",
@@ -24,8 +24,8 @@ _KEYS = {
     *TEXTS,
 }  # fmt: skip
 _KEY_STARTS = (
-    "lane:", "held:", "history:", "notes:", "memory_tag:", "request:", "stage:", "starts:", "subscriptions:", "client:",
-    "stopping:",
+    "lane:", "history:", "notes:", "memory_tag:", "request:", "stage:", "starts:", "subscriptions:", "client:",
+    "stopping:", "private:",
 )  # fmt: skip
 
 
@@ -40,15 +40,17 @@ class Problem(NamedTuple):
 def _lane(task: Record) -> str:
     if task.state == "ready":
         return f"ready:{'worker' if task.handler else 'agent'}:{task.priority}"
-    if task.state == "pending" and task.more.get("outside"):
+    if task.state == "pending" and task.extra.get("held_by"):
+        return "pending:held"
+    if task.state == "pending" and task.extra.get("outside"):
         return "pending:outside"
     return f"{task.state}:container" if task.is_container and task.state in ("running", "failed") else task.state
 
 
 def _children_done(task: Record) -> bool:
-    counts, more = task.more["counts"], task.more
+    counts, extra = task.children, task.extra
     finished = counts["completed"] + counts["cancelled"] == sum(counts.values())
-    return finished and bool(counts["completed"] or more.get("closed")) and not more.get("reopened")
+    return finished and bool(counts["completed"] or extra.get("closed")) and not extra.get("reopened")
 
 
 def _standing(task: Record) -> str:
@@ -56,13 +58,13 @@ def _standing(task: Record) -> str:
         if task.state in ("ready", "scheduled"):
             return "running" if task.attempts else "ready"
         return "running" if task.state == "verifying" else task.state
-    counts, more = task.more["counts"], task.more
-    all_cancelled = 0 < counts["cancelled"] == sum(counts.values()) and not more.keys() & {"closed", "reopened"}
-    if more.get("cancelled") or all_cancelled:
+    counts, extra = task.children, task.extra
+    all_cancelled = 0 < counts["cancelled"] == sum(counts.values()) and not extra.keys() & {"closed", "reopened"}
+    if extra.get("cancelled") or all_cancelled:
         return "cancelled"
     if _children_done(task):
-        judged = {"verified": "completed", "failed": "failed"}.get(more.get("verdict", ""), "running")
-        return judged if more.get("verify") else "completed"
+        judged = {"verified": "completed", "failed": "failed"}.get(extra.get("verdict", ""), "running")
+        return judged if extra.get("verify") else "completed"
     started = task.attempts or any(counts[name] for name in ("running", "paused", "failed", "completed"))
     if counts["ready"] or counts["running"]:
         return "running" if started else "ready"
@@ -88,7 +90,7 @@ class Audit:
 
     def problems(self) -> list[Problem]:
         """Every invariant that does not hold: of counts, blockers, indexes, tickets and leaked keys."""
-        return [*self._edges(), *self._records(), *self._indexes(), *self._tickets(), *self._leaks()]
+        return [*self._edges(), *self._records(), *self._indexes(), *self._sessions(), *self._tickets(), *self._leaks()]
 
     def _key(self, name: str) -> str:
         return self._store.prefix + name
@@ -129,7 +131,7 @@ class Audit:
 
     def _correct(self, task: Record, text: str, **fields: Any) -> Problem:
         task = self._tasks[task.id] = self._tasks[task.id]._replace(**fields)
-        return Problem(f"t{task.id} {text}", (("HSET", self._key("tasks"), task.id, to_json(task[1:])),), task.id)
+        return Problem(f"t{task.id} {text}", (("HSET", self._key("tasks"), task.id, task.stored()),), task.id)
 
     def _records(self) -> Iterator[Problem]:
         tasks = self._tasks
@@ -141,24 +143,21 @@ class Audit:
                 yield self._correct(task, f"counts {task.waits} blockers and has {waits}", waits=waits)
             if task.root != (root := parent.root if parent else number):
                 yield self._correct(task, "is indexed under the wrong main task", root=root)
-            if not task.more.get("outside") and any(need.root != root for need in needs):
+            if not task.extra.get("outside") and any(need.root != root for need in needs):
                 yield self._correct(
-                    task, "depends on another group and is not marked so", more=task.more | {"outside": True}
+                    task, "depends on another group and is not marked so", extra=task.extra | {"outside": True}
                 )
             if parent and not parent.is_container:
                 yield Problem(f"t{number} is under a task that is not a container")
-            if not task.is_container and task.state != "cancelled" and (task.state == "pending") != (waits > 0):
+            is_held = waits > 0 or "held_by" in task.extra
+            if not task.is_container and task.state != "cancelled" and (task.state == "pending") != is_held:
                 movable = task.state in ("pending", "ready", "scheduled")
                 yield Problem(f"t{number} is {task.state} with {waits} blockers", task=number if movable else None)
         for number in reversed(self._parents_first):
             if tasks[number].is_container:
-                counted = dict.fromkeys(_STANDINGS, 0) | Counter(
-                    _standing(tasks[child]) for child in self._children.get(number, ())
-                )
-                if counted != tasks[number].more["counts"]:
-                    yield self._correct(
-                        tasks[number], "miscounts its children", more=tasks[number].more | {"counts": counted}
-                    )
+                found = Counter(_standing(tasks[child]) for child in self._children.get(number, ()))
+                if (counts := [found[standing] for standing in STANDINGS]) != tasks[number].counts:
+                    yield self._correct(tasks[number], "miscounts its children", counts=counts)
                 if tasks[number].state != (state := _container_state(tasks[number])):
                     yield Problem(f"t{number} is {tasks[number].state}, and its children make it {state}", task=number)
 
@@ -181,17 +180,14 @@ class Audit:
     def _indexes(self) -> Iterator[Problem]:
         store = self._store
         scored: dict[str, dict[str, int]] = defaultdict(dict)
-        held: dict[str, dict[str, int]] = defaultdict(dict)
         for task in self._tasks.values():
             lanes = [_lane(task), *(f"tag:{tag}" for tag in from_json(store.tags.get(task.id, "[]")))]
-            for lane in lanes + ["groups"] * ("group" in task.more):
+            for lane in lanes + ["groups"] * ("group" in task.extra):
                 scored[f"lane:{lane}"][cursor_after(f"t{task.root}", f"t{task.id}")] = 0
             if task.due:
                 scored["timers"][task.id] = task.due
-            if "due_at" in task.more and task.state not in ("completed", "cancelled"):
-                scored["due"][task.id] = task.more["due_at"]
-            if task.ticket in ("started", "stock"):
-                held[task.token.partition(".")[0]][task.id] = 0
+            if "due_at" in task.extra and task.state not in ("completed", "cancelled"):
+                scored["due"][task.id] = task.extra["due_at"]
             leased = task.state == "running" and task.token and not task.handler
             if bool(task.due) != bool(leased or task.state == "scheduled"):
                 yield Problem(f"t{task.id} is {task.state} and {'has a' if task.due else 'has no'} timer")
@@ -199,31 +195,37 @@ class Audit:
             yield from self._compare(
                 name, scored[name], store.scored.get(name, {}), "ZREM", lambda member, score: ("ZADD", score, member)
             )
-        for session in held.keys() | store.held.keys():
-            found = dict.fromkeys(store.held.get(session, ()), 0)
-            yield from self._compare(
-                f"held:{session}", held[session], found, "SREM", lambda member, _: ("SADD", member)
-            )
-            if held[session] and session not in store.leases:
-                yield Problem(
-                    f"session {session} holds tasks and has no lease", (("ZADD", self._key("leases"), 0, session),)
-                )
-        groups = {task.more["group"]: task.id for task in self._tasks.values() if "group" in task.more}
+        groups = {task.extra["group"]: task.id for task in self._tasks.values() if "group" in task.extra}
         yield from self._compare("groups", groups, store.groups, "HDEL", lambda name, number: ("HSET", name, number))
         if store.last_id < (highest := max(map(int, self._tasks), default=0)):
             yield Problem("an id could be given out twice", (("HSET", self._key("meta"), "last_id", highest),))
+
+    def _sessions(self) -> Iterator[Problem]:
+        """A session's list may name tasks that it no longer holds, but must name all that it does."""
+        store, held = self._store, defaultdict(set)
+        for task in self._tasks.values():
+            if task.ticket in _RUNNING_TICKETS:
+                held[task.token.partition(".")[0]].add(task.id)
+        for session, numbers in held.items():
+            stored = store.sessions.get(session, "0 0 0|")
+            if unlisted := sorted(numbers - set(stored.partition("|")[2].split())):
+                mend = ("HSET", self._key("sessions"), session, " ".join([stored, *unlisted]))
+                yield Problem(f"session {session} holds t{unlisted[0]} and does not list it", (mend,))
+            if session not in store.leases:
+                mend = ("ZADD", self._key("leases"), "0", session)
+                yield Problem(f"session {session} holds tasks and has no lease", (mend,))
 
     def _tickets(self) -> Iterator[Problem]:
         store, live = self._store, set()
         loads: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
         for task in self._tasks.values():
-            route = f"{task.handler}@{task.more['aside']}" if "aside" in task.more else task.handler
+            route = f"{task.handler}@{task.extra['aside']}" if "aside" in task.extra else task.handler
             job, queue = f"{store.workspace}-t{task.id}-{task.serial}", f"{route}.{PRIORITY_NAMES[task.priority]}"
             if (task.ticket == "queued") != bool(task.handler and not task.is_container and task.state == "ready"):
                 yield Problem(f"t{task.id} is {task.state} and its ticket is {task.ticket or 'absent'}", task=task.id)
-            if task.ticket:
+            if task.ticket not in ("", "taken"):
                 live.add(job)
-            if task.ticket in ("queued", "started", "stock"):
+            if task.ticket in ("queued", *_RUNNING_TICKETS):
                 loads[route][task.priority - 1 if task.ticket == "queued" else 3] += 1
             listed = {"queued": f"queue:{queue}", "started": f"wip:{queue}"}.get(task.ticket)
             if listed and (job not in store.jobs or job not in store.listed_jobs[listed]):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from taskloom_core.store import rq_prefix
 from taskloom_core.store.engine import Engine
@@ -13,6 +13,7 @@ TEXTS = (
     "title", "description", "tags", "due_date", "params", "sources", "tools", "method", "verdict_notes", "result",
     "error", "progress", "links", "origin", "outline",
 )  # fmt: skip
+STANDINGS = ("pending", "ready", "running", "paused", "failed", "completed", "cancelled")
 _A_CALL = 1_000
 
 
@@ -36,12 +37,20 @@ class Record(NamedTuple):
     started_after: int
     token: str
     due: int
-    more: dict[str, Any]
+    extra: dict[str, Any]
     directory: str = ""
+    counts: list[int] | None = None  # a container's children, by STANDINGS
 
     @property
     def is_container(self) -> bool:
-        return "counts" in self.more
+        return self.counts is not None
+
+    @property
+    def children(self) -> dict[str, int]:
+        return dict(zip(STANDINGS, self.counts or (), strict=False))
+
+    def stored(self) -> bytes:
+        return to_json(self[1:] if self.is_container else self[1:-1])
 
 
 class Snapshot:
@@ -62,10 +71,7 @@ class Snapshot:
         self.leases = set(self._scores(self.prefix + "leases"))
         sorted_sets = [key for key in self.keys if key.startswith("lane:") or key in ("timers", "due")]
         self.scored = {name: self._scores(self.prefix + name) for name in sorted_sets}
-        self.held = {
-            name: {member.decode() for member in self._redis.smembers(f"{self.prefix}held:{name}")}
-            for name in self._under("held:")
-        }
+        self.sessions = dict(self._hash("sessions"))
         self.owners = {name: {number for number, _ in self._hash(name)} for name in (*TEXTS, "fingerprints")}
         self.owners |= {name: set(self._under(f"{name}:")) for name in ("history", "notes")}
         self.jobs: set[str] = set()

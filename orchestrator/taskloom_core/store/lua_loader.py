@@ -1,74 +1,42 @@
-"""Assembles the files in lua/ into one Redis Functions library, named for its hash."""
+"""Assembles the files in lua/ into one Redis Functions library, named for its hash.
+
+Redis has no `require`, so each `require('a.b')` is replaced here by the module of lua/a/b.lua, which is built first.
+Two modules have no file: `constants`, which come from Python, and `modules`, which has every module by its name.
+"""
 
 import base64
 import hashlib
+import pickle
+import pickletools
+import re
 import zlib
 from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
 
 from rq.defaults import RQ_KEY_PREFIX
-from rq.serializers import DefaultSerializer
 
 from taskloom_core.model import limits
+from taskloom_core.store.wire.stored_names import TEXTS
 
-# Each file becomes a local of its own name, visible to the files after it.
-MODULES = {
-    "call": "runtime/call",
-    "tables": "runtime/hashes",
-    "lists": "model/edges",
-    "lanes": "model/state_index",
-    "records": "model/records",
-    "checkouts": "model/checkouts",
-    "steps": "runtime/continuations",
-    "rq": "rq/layout",
-    "tickets": "rq/tickets",
-    "events": "runtime/event_stream",
-    "states": "model/states",
-    "family": "model/containers",
-    "causes": "model/blockers",
-    "attempts": "model/attempts",
-    "store": "runtime/commit",
-    "cycles": "model/cycles",
-    "texts": "model/texts",
-    "views": "reads/task_views",
-    "restores": "model/imported_past",
-    "plans": "ops/add",
-    "inheritance": "model/inheritance",
-    "positions": "model/result_positions",
-    "deletes": "ops/delete",
-    "resets": "ops/reset",
-    "clock": "model/clock_changes",
-    "room": "model/memory_pressure",
-    "timers": "model/timers",
-    "claims": "ops/claim",
-    "moves": "model/requested_moves",
-    "edits": "ops/update",
-    "crew": "model/sessions",
-    "dispatch": "model/dispatch",
-    "exchange": "ops/exchange",
-    "sweep": "ops/sweep",
-    "queries": "reads/lists",
-    "status": "reads/status",
-    "metrics": "reads/metrics",
-    "outlines": "ops/private_lists",
-    "memories": "ops/memories",
-    "transfers": "reads/export",
-    "upkeep": "ops/prune",
-    "main": "runtime/entry",
-}
 LUA_DIRECTORY = Path(__file__).parents[1] / "lua"
 TICKET_FUNCTION = "taskloom_workers.rq.stock_worker.run_ticket"
 _FAILURE = b"The task failed. Its error is on the board, and in `taskloom show`."
+_ENTRY = "runtime.entry"
+_REQUIRE = re.compile(r"\brequire\('([\w.]+)'\)")
+_WITHOUT_FILE = {"constants": "constants", "modules": "modules"}
 
 # Redis hides Lua's standard library while it loads a library, so the modules are built by the first call.
+# Servers number a source's lines differently, so the first line here finds out its own number.
 _BUILD = """
-local function build()
-local LIBRARY = '{name}'
+local function build() local first_line = string.match(select(2, pcall(error, '', 2)) or '', ':(%d+): $') or 0
+local modules, constants = {{}}, {{ LIBRARY = '{name}', FIRST_LINE = first_line + 0, {constants} }}
 {modules}
-return main
+return modules['{entry}']
 end
 """
+_LINES_BEFORE_MODULES = 2
 _REGISTER = """
 local main
 local function register(name, entry, flags)
@@ -78,7 +46,7 @@ local function register(name, entry, flags)
   end}
 end
 """
-# Each function's entry point in main.lua, and its flag.
+# Each function's entry point in runtime/entry.lua, and its flag.
 _FUNCTIONS = {"read": ("read", "no-writes"), "write": ("write", ""), "upkeep": ("write", "allow-oom")}
 
 
@@ -88,28 +56,76 @@ class Library(NamedTuple):
     build: str
 
 
-def literal(data: bytes) -> str:
-    return "'" + "".join(f"\\{byte:03}" for byte in data) + "'"
+def literal(value: object) -> str:
+    """Lua for a number, bytes, text or a list of these."""
+    if isinstance(value, list | tuple):
+        return "{" + ",".join(map(literal, value)) + "}"
+    if isinstance(value, str):
+        return literal(value.encode())
+    if isinstance(value, bytes):
+        return "'" + "".join(f"\\{byte:03}" for byte in value) + "'"
+    return str(value)
 
 
-@cache
-def library() -> Library:
-    ticket_data = DefaultSerializer.dumps((TICKET_FUNCTION, None, (), {}))
-    parts = [f"local OWN_RQ_PREFIX, TICKET_DATA = {literal(RQ_KEY_PREFIX.encode())}, {literal(ticket_data)}"]
-    parts.append(f"local FAILURE = {literal(base64.b64encode(zlib.compress(_FAILURE)))}")
-    parts.append(f"local MOST_DEPTH, MOST_NOTES, KEPT_ATTEMPTS = {limits.DEPTH}, {limits.NOTES}, {limits.HISTORY}")
-    parts.append(f"local DEFAULT_ATTEMPTS, MOST_NOTE_BYTES = {limits.DEFAULT_ATTEMPTS}, {limits.NOTE_BYTES}")
-    parts.append(f"local MOST_INHERITED = {limits.INHERITED_DEPENDENCIES}")
-    for module, path in MODULES.items():
-        parts.append(f"local {module} = (function()\n{(LUA_DIRECTORY / f'{path}.lua').read_text('utf-8')}\nend)()")
-    modules = "\n".join(parts)
-    name = "taskloom_" + hashlib.sha256(f"{_BUILD}{_REGISTER}{_FUNCTIONS}{modules}".encode()).hexdigest()[:16]
-    build = _BUILD.format(name=name, modules=modules)
+def _constants() -> dict[str, object]:
+    """orchestrator/lua_types/constants.lua declares these for the type checker."""
+    return {
+        "RQ_PREFIX": RQ_KEY_PREFIX,
+        # Short, since Redis packs a hash only while its values are at most 64 bytes.
+        "TICKET_DATA": pickletools.optimize(pickle.dumps((TICKET_FUNCTION, None, (), {}), 3)),
+        "FAILURE": base64.b64encode(zlib.compress(_FAILURE)),
+        "TEXTS": TEXTS,
+        "MOST_DEPTH": limits.DEPTH,
+        "MOST_NOTES": limits.NOTES,
+        "MOST_NOTE_BYTES": limits.NOTE_BYTES,
+        "MOST_INHERITED": limits.INHERITED_DEPENDENCIES,
+        "KEPT_ATTEMPTS": limits.HISTORY,
+        "DEFAULT_ATTEMPTS": limits.DEFAULT_ATTEMPTS,
+    }
+
+
+def _path(module: str) -> str:
+    return module.replace(".", "/") + ".lua"
+
+
+def _in_order(sources: dict[str, str]) -> list[str]:
+    """Each module after those that it requires, and the entry points last, since they look at all the others."""
+    needs = {module: sorted(set(_REQUIRE.findall(source)) - _WITHOUT_FILE.keys()) for module, source in sources.items()}
+    for module, required in needs.items():
+        if missing := [other for other in required if other not in sources]:
+            raise ImportError(f"{_path(module)} requires {_path(missing[0])}, which does not exist.")
+    needs[_ENTRY] = [module for module in sources if module != _ENTRY]
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        raise ImportError(f"Lua files require each other: {' <- '.join(map(_path, error.args[1]))}.") from None
+
+
+def assemble(directory: Path) -> Library:
+    sources = {
+        ".".join(path.relative_to(directory).with_suffix("").parts): path.read_text("utf-8")
+        for path in sorted(directory.rglob("*.lua"))
+    }
+    lines, files = [], []
+    for module in _in_order(sources):
+        source = _REQUIRE.sub(lambda found: _WITHOUT_FILE.get(found[1], f"modules['{found[1]}']"), sources[module])
+        files.append((_path(module), _LINES_BEFORE_MODULES + len(lines)))
+        lines += [f"modules['{module}'] = (function()", *source.split("\n"), "end)()"]
+    constants = ", ".join(f"{name} = {literal(value)}" for name, value in (_constants() | {"FILES": files}).items())
+    modules = "\n".join(lines)
+    whole = f"{_BUILD}{_REGISTER}{_FUNCTIONS}{constants}{modules}"
+    name = "taskloom_" + hashlib.sha256(whole.encode()).hexdigest()[:16]
+    build = _BUILD.format(name=name, constants=constants, modules=modules, entry=_ENTRY)
     registered = "".join(
         f"register('{name}_{function}', '{entry}', {{{flag and repr(flag)}}})\n"
         for function, (entry, flag) in _FUNCTIONS.items()
     )
     return Library(name, f"#!lua name={name}{build}{_REGISTER}{registered}", build)
+
+
+@cache
+def library() -> Library:
+    return assemble(LUA_DIRECTORY)
 
 
 def script(function: str) -> str:

@@ -1,226 +1,178 @@
--- Attempts: starting one, the ways that it can end, and the history and figures that it leaves.
-local attempts = {}
+-- What events do to a task's attempts: their numbers, claims, errors and history. Nothing here changes a state.
+local call = require('runtime.call')
+local constants = require('constants')
+local direct = require('runtime.direct')
+local figures = require('model.figures')
+local hashes = require('runtime.hashes')
+local keys = require('runtime.keys')
+local records = require('model.records')
+local writes = require('runtime.writes')
 
-local MAX_LOSSES = 3
+---@alias Ending 'completed'|'failed'|'lost'|'interrupted'|'released'|'abandoned'|'cancelled'|'expanded'|'rejected'
+
+local attempts = { MOST_LOSSES = 3 }
+
 local FIRST_BACKOFF, LONGEST_BACKOFF = 1000, 300000
-local DURATIONS = { 10, 100, 1000, 10000, 60000, 600000, 3600000 }
-attempts.DURATIONS = DURATIONS
 
-local tally
-
-function attempts.open()
-  tally = nil
-end
-
-local function measure(task, outcome)
-  local took, bucket = call.now - task.started, 1
-  while DURATIONS[bucket] and took > DURATIONS[bucket] do
-    bucket = bucket + 1
-  end
-  tally = tally or {}
-  local figure = task.handler .. ' ' .. outcome .. ' ' .. call.digits(bucket)
-  tally[figure] = (tally[figure] or 0) + 1
-  if took > 0 then tally[task.handler] = (tally[task.handler] or 0) + took end
-end
-
--- "handler outcome N" counts attempts by their place among DURATIONS, and "handler" adds up their time.
-function attempts.flush()
-  if not tally then return end
-  for figure, amount in pairs(tally) do
-    call.write('HINCRBY', call.prefix .. 'figures', figure, call.digits(amount))
-  end
-end
-
+---The current attempt, as the task's history has it.
+---@param task Task
+---@param outcome Ending
+---@param ended integer
+---@return table
 function attempts.entry(task, outcome, ended)
+  local directory = task.directory ~= '' and hashes.get('directories', task.directory) or nil
   return {
-    attempt = task.attempts, outcome = outcome, by = task.holder, started_at = task.started, ended_at = ended,
-    directory = task.directory ~= '' and tables.get('directories', task.directory) or nil,
+    attempt = task.attempts,
+    outcome = outcome,
+    by = task.holder,
+    started_at = task.started,
+    ended_at = ended,
+    directory = directory,
   }
 end
 
-local function remember(task, entry)
-  local key = call.prefix .. 'history:' .. task.id
-  call.write('RPUSH', key, cjson.encode(entry))
-  call.write('LTRIM', key, -KEPT_ATTEMPTS, -1)
-  call.spent = call.spent + 2
-  task.more.history, task.holder, task.directory = true, '', ''
+---@param task Task
+---@param entry table
+local function add_to_history(task, entry)
+  local key = keys.of('history', task.id)
+  writes.queue('RPUSH', key, cjson.encode(entry))
+  writes.queue('LTRIM', key, -constants.KEPT_ATTEMPTS, -1)
+  task.extra.history, task.holder, task.directory = true, '', ''
 end
 
--- A plain success stays in the record, which saves most tasks a history of their own. This moves it
--- out before the record is used again.
+---A plain success stays in the record, which saves most tasks a history of their own.
+---@param task Task
+---@return boolean
+function attempts.has_success_in_record(task) return task.state == 'completed' and task.holder ~= '' end
+
+---Moves such a success to the history, before the record is used again.
+---@param task Task
 function attempts.archive(task)
-  if task.state == 'completed' and task.holder ~= '' then remember(task, attempts.entry(task, 'completed', task.changed)) end
+  if attempts.has_success_in_record(task) then add_to_history(task, attempts.entry(task, 'completed', task.changed)) end
 end
 
-local function set_error(task, problem)
-  if problem or task.more.erred then tables.set('error', task.id, problem or false) end
-  task.more.erred = problem and true or nil
+---@param task Task
+---@param problem? string
+function attempts.set_error(task, problem)
+  if problem or task.extra.erred then hashes.set('error', task.id, problem or false) end
+  task.extra.erred = problem and true or nil
 end
 
--- Setting an absent field to nil still makes Lua grow the table, so these look first.
-local function drop_claim(task)
-  local more = task.more
+---@param task Task
+function attempts.drop_claim(task)
+  local extra = task.extra
   task.token = ''
-  if more.lease then more.lease, more.graced, more.user, more.client = nil, nil, nil, nil end
+  -- Setting an absent field to nil still makes Lua grow the table, so this looks first.
+  if extra.lease then
+    extra.lease, extra.graced, extra.user, extra.client = nil, nil, nil, nil
+  end
 end
 
--- Ends the current attempt. The caller then moves the task.
+---@param task Task
+---@param outcome Ending
+---@param problem? string
+---@param traceback? string
 function attempts.close(task, outcome, problem, traceback)
   local entry = attempts.entry(task, outcome, call.now)
   entry.error, entry.traceback = problem, traceback
-  measure(task, outcome)
-  remember(task, entry)
-  if problem then set_error(task, problem) end
-  drop_claim(task)
+  figures.count(task, outcome)
+  add_to_history(task, entry)
+  if problem then attempts.set_error(task, problem) end
+  attempts.drop_claim(task)
+  records.touch(task)
 end
 
-local function number(task, holder)
-  local more = task.more
-  if more.numbered then more.numbered = nil else task.attempts = task.attempts + 1 end
-  if more.lapsed then more.lapsed = nil end
-  task.holder, task.started = holder, call.now
-end
-
-function attempts.start(task, holder, token, directory)
-  number(task, holder)
-  task.token, task.directory = token, directory or ''
-  states.transition(task, 'running')
-end
-
--- An outcome reported for a task that is not running: by someone who never started it, or, with its
--- token, by a holder whose lease has lapsed while nobody else took the task.
-function attempts.adopt(task, holder, token)
-  if task.state == 'running' then return end
-  local started = token and task.started or call.now
-  if token then
-    task.more.numbered, holder, task.directory = true, task.more.lapsed.holder, task.more.lapsed.directory or ''
-    if task.state ~= 'ready' then states.transition(task, 'ready') end
+---@param task Task
+---@param holder string
+---@param token string
+---@param directory string
+function attempts.open(task, holder, token, directory)
+  local extra = task.extra
+  if extra.numbered then
+    extra.numbered = nil
+  else
+    task.attempts = task.attempts + 1
   end
-  number(task, holder)
+  if extra.lapsed then extra.lapsed = nil end
+  task.holder, task.started, task.token, task.directory = holder, call.now, token, directory
+end
+
+---Opens the attempt for an outcome that is reported of a task that is not running: by someone who never started it,
+---or with its token, by a holder whose lease has lapsed while nobody else took the task.
+---@param task Task
+---@param actor Actor
+function attempts.adopt(task, actor)
+  local lapsed, started = actor.token and task.extra.lapsed, task.started
+  if not lapsed then return attempts.open(task, actor.name, '', '') end
+  task.extra.numbered = true
+  attempts.open(task, lapsed.holder, task.token, lapsed.directory or '')
   task.started = started
 end
 
-function attempts.complete(task, result)
-  if result then tables.set('result', task.id, result) end
-  if task.more.erred then set_error(task, nil) end
-  task.succeeded = true
-  if task.more.verify then
-    attempts.close(task, 'completed')
-    return states.transition(task, 'verifying')
-  end
-  measure(task, 'completed')
-  drop_claim(task)
-  states.transition(task, 'completed')
+---@param task Task
+---@return integer milliseconds
+function attempts.backoff(task)
+  local errors = task.extra.failures - (task.extra.delays or 0)
+  local jitter = 0.5 + (task.id * 7919 + call.now) % 1000 / 2000
+  return math.floor(math.min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ^ (errors - 1)) * jitter)
 end
 
--- `retry` is false for none, true to back off, or a delay. `allowed` is how many attempts its handler asks for.
-function attempts.fail(task, problem, traceback, retry, allowed)
-  local more = task.more
-  attempts.close(task, 'failed', problem, traceback)
-  more.failures = (more.failures or 0) + 1
-  if not retry or more.once or more.failures >= (more.max_attempts or allowed or DEFAULT_ATTEMPTS) then
-    return states.transition(task, 'failed')
-  end
-  if retry == true then
-    local jitter = 0.5 + (task.id * 7919 + call.now) % 1000 / 2000
-    retry = math.min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ^ (more.failures - (more.delays or 0) - 1)) * jitter
-  else
-    more.delays = (more.delays or 0) + 1 -- a delay that the handler asked for does not lengthen the backoff
-  end
-  states.schedule(task, call.now + math.floor(retry))
-end
+---Where a session's revoked tokens are kept until it reports on them or ends.
+---@param token string or just its session
+---@return string
+function attempts.stopping_key(token) return keys.of('stopping', string.match(token, '^[^.]+')) end
 
--- The token and the claim's terms stay, so that a late result counts if it comes before the next taker.
--- If its process `was_shared`, another task may be to blame, so this one runs alone from now on and no loss counts.
-function attempts.lose(task, problem, was_shared)
-  local more, token = task.more, task.token
-  more.lapsed = { holder = task.holder, lease = more.lease, user = more.user, client = more.client, directory = task.directory }
-  attempts.close(task, 'lost', problem)
-  task.token = token
-  if was_shared then more.alone, more.numbered = true, not more.once or nil else more.losses = (more.losses or 0) + 1 end
-  states.transition(task, (more.once or (more.losses or 0) >= MAX_LOSSES) and 'failed' or 'ready')
-end
-
-function attempts.is_on_last_life(task)
-  return task.more.losses == MAX_LOSSES - 1
-end
-
--- Ends an attempt at no cost: the next one has the same number.
-function attempts.release(task, outcome)
-  if task.more.once and outcome == 'interrupted' then
-    attempts.close(task, outcome, 'Its worker stopped it part-way, and retryOnFailure is false, so it was not run again.')
-    return states.transition(task, 'failed')
-  end
-  attempts.close(task, outcome)
-  task.more.numbered = true
-  states.transition(task, 'ready')
-end
-
--- Where the revoked tokens of a session are kept until it reports on them or ends. `token` may be just the session.
-function attempts.stopping_key(token)
-  return call.prefix .. 'stopping:' .. string.match(token, '^[^.]+')
-end
-
+---Whether the handler of a revoked attempt may still be running.
+---@param task Task
+---@return boolean
 function attempts.is_stopping(task)
-  local token = task.more.stopping
-  if token and redis.call('SISMEMBER', attempts.stopping_key(token), token) == 0 then task.more.stopping = nil end
-  return task.more.stopping
+  local token = task.extra.stopping
+  if token and direct.call('SISMEMBER', attempts.stopping_key(token), token) == 0 then task.extra.stopping = nil end
+  return task.extra.stopping ~= nil
 end
 
--- Takes a task's claim away, whoever holds it. No worker starts it again until the one that ran it has stopped.
+---Takes a task's claim away, whoever holds it. No worker starts it again until the one that ran it has stopped.
+---@param task Task
+---@param outcome Ending
 function attempts.revoke(task, outcome)
-  if task.ticket == 'started' or task.ticket == 'stock' then
-    task.more.stopping = task.token
-    call.batch('SADD', attempts.stopping_key(task.token), task.token)
+  if task.state == 'running' and not task.counts then
+    if task.handler ~= '' and task.token ~= '' then
+      task.extra.stopping = task.token
+      writes.batch('SADD', attempts.stopping_key(task.token), task.token)
+    end
+    attempts.close(task, outcome)
   end
-  if task.state == 'running' and not task.more.counts then attempts.close(task, outcome) end
   task.token = ''
   records.touch(task)
 end
 
-function attempts.reject(task, notes, judge)
-  local problem = notes or 'Verification failed.'
-  task.holder, task.started, task.more.verdict = judge, call.now, 'failed'
-  attempts.close(task, 'rejected', problem)
-end
-
--- Clears what the last attempt left, for a retry or, with `from_start`, a reset.
-function attempts.clear(task, from_start)
-  local more = task.more
+---Clears what the last attempt left, for a retry or a reset.
+---@param task Task
+---@param is_reset? boolean
+function attempts.clear(task, is_reset)
+  local extra = task.extra
   attempts.archive(task)
-  more.failures, more.delays, more.losses, more.verdict, task.token = nil, nil, nil, nil, ''
+  extra.failures, extra.delays, extra.losses, extra.verdict, task.token = nil, nil, nil, nil, ''
   for _, name in ipairs({ 'result', 'verdict_notes', 'progress' }) do
-    tables.set(name, task.id, false)
+    hashes.set(name, task.id, false)
   end
-  if from_start or more.counts then set_error(task, nil) end
-  if from_start then
-    if task.attempts > 0 then more.resets = (more.resets or 0) + 1 end
-    task.attempts, more.numbered = 0, nil
-  elseif task.attempts > 0 and not more.numbered and not more.counts then
-    task.attempts, more.numbered = task.attempts + 1, true
+  if is_reset or task.counts then attempts.set_error(task, nil) end
+  if is_reset then
+    if task.attempts > 0 then extra.resets = (extra.resets or 0) + 1 end
+    task.attempts, extra.numbered = 0, nil
+  elseif task.attempts > 0 and not extra.numbered and not task.counts then
+    task.attempts, extra.numbered = task.attempts + 1, true
   end
   records.announce(task)
 end
 
-function attempts.refuse_stale(task)
-  call.refuse('stale_claim', 'The claim on ' .. records.label(task) .. ' is no longer held: the task is ' .. task.state
-    .. (task.state == 'running' and task.holder ~= '' and ' for ' .. task.holder or '')
-    .. '. Stop working on it, and claim another.')
-end
-
--- Refuses a token that is not the task's, and the lack of one while the task is claimed.
-function attempts.require_token(task, token)
-  if token and token ~= task.token then
-    attempts.refuse_stale(task)
-  elseif not token and task.token ~= '' and task.state == 'running' then
-    call.refuse('conflict', records.label(task) .. ' is claimed by ' .. task.holder
-      .. '. Pass its claimToken, or cancel or reset the task to revoke the claim.')
-  end
-end
-
+---@param task Task
+---@param term integer
+---@param user string
+---@param client? string
 function attempts.lease(task, term, user, client)
-  local more = task.more
-  more.lease, more.graced, more.user, more.client, task.due = term, nil, user, client, call.now + term
+  local extra = task.extra
+  extra.lease, extra.graced, extra.user, extra.client, task.due = term, nil, user, client, call.now + term
   records.touch(task)
 end
 

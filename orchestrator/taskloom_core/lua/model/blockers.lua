@@ -1,34 +1,55 @@
 -- Why a task or a group is not finished. These only read, and each looks at a bounded number of tasks.
-local causes = {}
+local budget = require('runtime.budget')
+local hashes = require('runtime.hashes')
+local id_lists = require('runtime.id_lists')
+local labels = require('model.labels')
+local records = require('model.records')
+local state_index = require('model.state_index')
+local states = require('model.states')
 
-local MOST_WALKED = 300
-local MOST_SCANNED = 2000
-local SAMPLE = 5
+---What unfinished work amounts to: it moves by itself, waits for an agent or a person, or is stuck.
+---@alias Force 'moving'|'waiting'|'stuck'
 
--- What unfinished work amounts to: it moves by itself, waits for an agent or a person, or is stuck.
-local FORCES = {
-  moving = { 'running', 'scheduled', unpack(lanes.WORKER) },
-  waiting = { 'verifying', unpack(lanes.AGENT) },
+---@class Causes
+---@field moving Task[]
+---@field waiting Task[]
+---@field stuck Task[]
+---@field seen table<string, true>
+
+local blockers = { SAMPLE = 5 }
+
+local MOST_WALKED, MOST_SCANNED, SAMPLE = 300, 2000, blockers.SAMPLE
+
+---@type table<Force, string[]>
+local LANES_OF = {
+  moving = { 'running', 'scheduled', unpack(state_index.WORKER) },
+  waiting = { 'verifying', 'pending:held', unpack(state_index.AGENT) },
   stuck = { 'failed', 'cancelled' },
 }
+---@type table<string|false, Force>
 local FORCE_OF = {}
-for force, names in pairs(FORCES) do
-  for _, lane in ipairs(names) do
+for force, lanes in pairs(LANES_OF) do
+  for _, lane in ipairs(lanes) do
     FORCE_OF[lane] = force
   end
 end
 
-local function unfinished(list, id, most, found)
+---@param list string
+---@param id string
+---@param is_finished States
+---@param most integer
+---@param found Task[]
+---@return Task[] found
+---@return boolean may_be_more
+local function unfinished(list, id, is_finished, most, found)
   local scanned = 0
-  for number = lists.page_count(list, id), 1, -1 do
-    local ids = lists.split((lists.page(list, id, number)))
-    tables.preload('tasks', ids)
+  for number = id_lists.page_count(list, id), 1, -1 do
+    local ids = id_lists.split((id_lists.page(list, id, number)))
+    hashes.preload('tasks', ids)
     for _, other in ipairs(ids) do
       if #found >= most then return found, true end
       local task = records.find(other)
-      if task and task.state ~= 'completed' and (list ~= 'children' or task.state ~= 'cancelled') then
-        found[#found + 1] = task
-      end
+      if task and not is_finished[task.state] then found[#found + 1] = task end
     end
     scanned = scanned + #ids
     if scanned >= MOST_SCANNED and number > 1 then return found, true end
@@ -36,110 +57,134 @@ local function unfinished(list, id, most, found)
   return found, false
 end
 
--- The unfinished dependencies of a task and of its ancestors, and whether there may be more.
-function causes.blockers(task, most)
-  local found, cut = {}, false
-  while task and task.waits > 0 and not cut do
-    found, cut = unfinished('dependencies', task.id, most, found)
+---The unfinished dependencies of a task and of its ancestors.
+---@param task Task|false
+---@param most integer
+---@return Task[] found
+---@return boolean may_be_more
+function blockers.of(task, most)
+  local found, is_cut = {}, false
+  while task and task.waits > 0 and not is_cut do
+    found, is_cut = unfinished('dependencies', task.id, states.releases_dependents, most, found)
     task = records.parent(task)
   end
-  return found, cut
+  return found, is_cut
 end
 
-function causes.open_children(task, most)
-  return unfinished('children', task.id, most, {})
+---@param container Task
+---@param most integer
+---@return Task[] found
+---@return boolean may_be_more
+function blockers.open_children(container, most) return unfinished('children', container.id, states.is_closed, most, {}) end
+
+---@return Causes
+function blockers.no_causes() return { moving = {}, waiting = {}, stuck = {}, seen = {} } end
+
+---@param causes Causes
+---@param force Force
+---@param task Task
+local function add(causes, force, task)
+  if #causes[force] < SAMPLE then table.insert(causes[force], task) end
 end
 
-function causes.none()
-  return { moving = {}, waiting = {}, stuck = {}, seen = {} }
-end
-
-local function add(found, force, task)
-  if #found[force] < SAMPLE then table.insert(found[force], task) end
-end
-
-function causes.sample(names, root, most)
+---The first tasks of some lanes.
+---@param lanes string[]
+---@param root? string
+---@param most integer
+---@return Task[]
+function blockers.sample(lanes, root, most)
   local tasks = {}
-  for i, id in ipairs(lanes.ids((lanes.range(names, root, most)))) do
+  for i, id in ipairs(state_index.ids((state_index.range(lanes, root, most)))) do
     tasks[i] = records.find(id)
   end
   return tasks
 end
 
--- Adds a sample of a group's own work, for the given forces.
-function causes.of_group(found, root, forces)
+---Adds a sample of a group's own work.
+---@param causes Causes
+---@param root string
+---@param forces Force[]
+function blockers.sample_group(causes, root, forces)
   for _, force in ipairs(forces) do
-    for _, task in ipairs(causes.sample(FORCES[force], root, SAMPLE)) do
-      if not found.seen[task.id] then add(found, force, task) end
-      found.seen[task.id] = true
+    for _, task in ipairs(blockers.sample(LANES_OF[force], root, SAMPLE)) do
+      if not causes.seen[task.id] then add(causes, force, task) end
+      causes.seen[task.id] = true
     end
   end
 end
 
--- Follows what some tasks wait for, down to the tasks that wait for nothing. Where that is too far,
--- the state of the group that it has reached stands in.
-function causes.trace(found, tasks)
-  local next_task, limit, sampled = 1, call.spent + MOST_WALKED, {}
-  while tasks[next_task] do
-    local task = tasks[next_task]
-    next_task = next_task + 1
-    if not found.seen[task.id] and task.state ~= 'completed' then
-      local force, behind, cut = FORCE_OF[task.lane], {}, false
-      if task.more.verdict == 'failed' then force = 'stuck' end
+---Follows what some tasks wait for, down to the tasks that wait for nothing. Where that is too far, a sample of the
+---group that it has reached stands in.
+---@param causes Causes
+---@param tasks Task[] which it adds to
+---@return Causes
+function blockers.trace(causes, tasks)
+  local limit, sampled = budget.spent + MOST_WALKED, {}
+  for _, task in ipairs(tasks) do
+    if not causes.seen[task.id] and not states.releases_dependents[task.state] then
+      local force, behind, is_cut = task.extra.verdict == 'failed' and 'stuck' or FORCE_OF[task.lane], {}, false
       if force then
-        add(found, force, task)
-      elseif call.spent > limit then
-        cut = true
+        add(causes, force, task)
+      elseif budget.spent > limit then
+        is_cut = true
       elseif task.waits > 0 then
-        behind, cut = causes.blockers(task, 50)
+        behind, is_cut = blockers.of(task, 50)
       else
-        behind, cut = causes.open_children(task, 50)
-        if #behind == 0 and not cut then add(found, 'waiting', task) end
+        behind, is_cut = blockers.open_children(task, 50)
+        if #behind == 0 and not is_cut then add(causes, 'waiting', task) end
       end
-      found.seen[task.id] = true
+      causes.seen[task.id] = true
       for _, other in ipairs(behind) do
         tasks[#tasks + 1] = other
       end
-      if cut and not sampled[task.root] and call.spent < limit + 3 * MOST_WALKED then
+      if is_cut and not sampled[task.root] and budget.spent < limit + 3 * MOST_WALKED then
         sampled[task.root] = true
-        call.spent = call.spent + 20
-        causes.of_group(found, task.root, { 'moving', 'waiting', 'stuck' })
+        blockers.sample_group(causes, task.root, { 'moving', 'waiting', 'stuck' })
       end
     end
   end
-  return found
+  return causes
 end
 
--- The failed or cancelled tasks behind a blocked one.
-function causes.roots(task)
-  if #lanes.range({ 'failed', 'failed:container', 'cancelled', 'pending:outside' }, task.root, 1) == 0 then return {} end
-  return causes.trace(causes.none(), { task }).stuck
+---The failed or cancelled tasks behind a blocked one.
+---@param task Task
+---@return Task[]
+function blockers.root_causes(task)
+  if #state_index.range({ 'failed', 'failed:container', 'cancelled', 'pending:outside' }, task.root, 1) == 0 then
+    return {}
+  end
+  return blockers.trace(blockers.no_causes(), { task }).stuck
 end
 
+---@param task Task
+---@return string
 local function describe(task)
-  local problem = task.state == 'failed' and tables.get('error', task.id)
-  if problem then return records.label(task) .. ', which failed (' .. records.brief(problem, 200) .. ')' end
-  return records.label(task) .. ', which is ' .. task.state
+  local problem = task.state == 'failed' and hashes.get('error', task.id)
+  if problem then return labels.of(task) .. ', which failed (' .. labels.brief(problem, 200) .. ')' end
+  return labels.of(task) .. ', which is ' .. task.state
 end
 
-function causes.listed(tasks, cut)
+---@param tasks Task[]
+---@param is_cut boolean
+---@return string
+function blockers.listed(tasks, is_cut)
   local parts = {}
   for i, task in ipairs(tasks) do
     parts[i] = describe(task)
   end
-  return table.concat(parts, '; and ') .. (cut and (#parts > 0 and '; and others' or 'other tasks') or '')
+  return table.concat(parts, '; and ') .. (is_cut and (#parts > 0 and '; and others' or 'other tasks') or '')
 end
 
-function causes.require_unblocked(task, verb)
-  if task.waits == 0 then return end
-  local blockers, cut = causes.blockers(task, SAMPLE)
-  local root, advice = causes.roots(task)[1], 'Finish that first'
+---@param task Task
+---@return string
+function blockers.explain(task)
+  local found, is_cut = blockers.of(task, SAMPLE)
+  local root, advice = blockers.root_causes(task)[1], 'Finish that first'
   if root then
     advice = 'Retry t' .. root.id
-    if root ~= blockers[1] then advice = 'The root cause is ' .. describe(root) .. '. ' .. advice end
+    if root ~= found[1] then advice = 'The root cause is ' .. describe(root) .. '. ' .. advice end
   end
-  call.refuse('blocked', records.label(task) .. " can't " .. verb .. ': it waits for ' .. causes.listed(blockers, cut)
-    .. '. ' .. advice .. ' or remove the dependency.')
+  return 'it waits for ' .. blockers.listed(found, is_cut) .. '. ' .. advice .. ' or remove the dependency.'
 end
 
-return causes
+return blockers

@@ -1,144 +1,226 @@
--- Chooses which tasks a worker gets: by priority, fairly between handlers, within the fleet's limits.
+-- Chooses which tasks a worker gets: by priority, fairly between handlers, and within the limits.
+local attempts = require('model.attempts')
+local budget = require('runtime.budget')
+local call = require('runtime.call')
+local checkouts = require('model.checkouts')
+local gate = require('model.gate')
+local hashes = require('runtime.hashes')
+local layout = require('rq.layout')
+local loads = require('rq.loads')
+local numbers = require('runtime.numbers')
+local rate_limits = require('model.rate_limits')
+local records = require('model.records')
+local retries = require('model.retries')
+local sessions = require('model.sessions')
+local tickets = require('rq.tickets')
+
+---@class Offer What a worker can run, as it says in each exchange.
+---@field session string
+---@field worker string
+---@field turn integer
+---@field handlers string[]
+---@field free integer
+---@field checkout string|false
+---@field directory string|false the id of the one in which its handlers run
+---@field directories table<string, string>|false that of each handler, if they differ
+---@field alone table<string, true>|false the handlers that need a process of their own; false if it can give none one
+
 local dispatch = { POSTPONED = 1000 }
 
-local WHILE_STOPPING = 300
-local MINUTE = 60000
 local NONE = {}
+local WHILE_STOPPING = 300
 local MOST_BYTES = 2000000 -- of params in one reply
+local digits = numbers.digits
 
--- How many more of a handler's tasks may start now, and if its rate is what limits that, how soon
--- another may after those.
-function dispatch.allowance(handler)
-  local limit, allowed = call.limits[handler], math.huge
-  if not limit then return allowed end
-  if limit.concurrency then allowed = limit.concurrency - tickets.running(handler) end
-  if not limit.per_minute then return allowed end
-  local key, since = call.prefix .. 'starts:' .. handler, '(' .. call.digits(call.now - MINUTE)
-  local left = limit.per_minute - redis.call('ZCOUNT', key, since, '+inf')
-  if left > 0 and left > allowed then return allowed end
-  local oldest = redis.call('ZRANGEBYSCORE', key, since, '+inf', 'WITHSCORES', 'LIMIT', math.max(0, -left), 1)
-  return math.max(0, left), (oldest[2] or call.now) + MINUTE - call.now
+---The routes that a worker may take from. Those that are set aside are older, so they come first.
+---@param handlers string[]
+---@param checkout? string|false
+---@return string[] routes
+---@return table<string, string> handler_of_aside
+function dispatch.routes(handlers, checkout)
+  if not call.aside then return handlers, NONE end
+  local routes, handler_of, is_offered = {}, {}, {}
+  for _, handler in ipairs(handlers) do
+    is_offered[handler] = true
+  end
+  for _, aside in ipairs(loads.aside()) do
+    if is_offered[aside.handler] and checkouts.allows(aside.checkout, aside.handler, checkout) then
+      routes[#routes + 1], handler_of[aside.route] = aside.route, aside.handler
+    end
+  end
+  for _, handler in ipairs(handlers) do
+    routes[#routes + 1] = handler
+  end
+  return routes, handler_of
 end
 
-function dispatch.start(task, args)
-  local session = args.session
-  if args.alone and (task.more.alone or args.alone[task.handler]) then
-    session = session .. '-' .. task.id .. '-' .. args.turn_text
-    crew.begin_alone(session, task)
+---@param task Task
+---@param offer Offer
+---@param actor Actor
+---@param turn string
+function dispatch.start(task, offer, actor, turn)
+  local session, handler, alone = offer.session, task.handler, offer.alone
+  if alone and (task.extra.alone or alone[handler]) then
+    session, turn = sessions.name_alone(session, task.id, turn), '1'
+    sessions.begin_alone(session, task.id)
   end
-  -- With the turn, since a failover can make the same ticket be claimed twice.
-  attempts.start(task, args.worker, session .. '.' .. task.id .. '.' .. call.digits(task.serial) .. '.' .. args.turn_text,
-    args.directories and args.directories[task.handler] or args.directory)
-  local limit = call.limits[task.handler]
-  if limit and limit.per_minute then
-    local key = call.prefix .. 'starts:' .. task.handler
-    call.batch('ZADD', key, call.clock, task.token)
-    call.write('ZREMRANGEBYSCORE', key, '-inf', call.digits(call.now - MINUTE))
-    call.write('PEXPIRE', key, 2 * MINUTE)
-  end
+  actor.directory = offer.directory or offer.directories and offer.directories[handler] or ''
+  -- The token has the turn, since a failover can make the same ticket be claimed twice.
+  gate.apply(task, 'start', actor, session .. '.' .. task.id .. '.' .. digits[task.serial] .. '.' .. turn)
+  local limit = call.limits[handler]
+  if limit and limit.per_minute then rate_limits.count_start(task) end
 end
 
--- A task that takes its whole worker down loses every task in it. Keeping those on their last life apart means that
--- only the one that is to blame runs out of lives.
-local function endangers(task, session, claimed)
-  if not attempts.is_on_last_life(task) or task.more.alone then return false end
-  for _, ids in ipairs({ claimed, crew.held(session) }) do
-    for _, id in ipairs(ids) do
-      local other = records.find(id)
-      if other and other.state == 'running' and attempts.is_on_last_life(other) then return true end
+---@param task Task
+---@return boolean
+local function is_on_last_life(task) return task.extra.losses == attempts.MOST_LOSSES - 1 end
+
+---A task that takes its whole worker down loses every task in it. Keeping those on their last life apart means that
+---only the one that is to blame runs out of lives.
+---@param task Task
+---@param session string
+---@param claimed Task[]
+---@return boolean
+local function would_endanger(task, session, claimed)
+  if not is_on_last_life(task) or task.extra.alone then return false end
+  for _, some in ipairs({ claimed, (sessions.held(session)) }) do
+    for _, other in ipairs(some) do
+      if is_on_last_life(other) then return true end
     end
   end
   return false
 end
 
--- Shares out free slots, each to the route whose handler has the fewest running, so a slow one can't fill them all.
-local function share(routes, handler_of, priority, free, allowed)
-  if #routes == 1 then
-    return routes, { [routes[1]] = math.min(free, tickets.load(routes[1])[priority]) }
+---Deals with a task from a queue that this worker must not start.
+---@param task Task
+---@param offer Offer
+---@param claimed Task[]
+---@return boolean is_passed_over
+local function pass_over(task, offer, claimed)
+  local owner = checkouts.of(task)
+  if task.ticket == 'failed' then
+    retries.reopen(task) -- someone has requeued it through RQ
+  elseif owner and owner ~= offer.checkout and not checkouts.allows(owner, task.handler, offer.checkout) then
+    tickets.set(task, 'queued', owner)
+    records.touch(task)
+  elseif task.extra.stopping and attempts.is_stopping(task) then
+    gate.apply(task, 'postpone', gate.ENGINE, call.now + WHILE_STOPPING)
+  elseif task.extra.losses and would_endanger(task, offer.session, claimed) then
+    gate.apply(task, 'postpone', gate.ENGINE, call.now + dispatch.POSTPONED)
+  else
+    return false
   end
-  local shares, room, running, candidates = {}, {}, {}, {}
+  return true
+end
+
+---Shares out free slots, each to the route whose handler has the fewest running, so that a slow one can't fill them all.
+---@param routes string[]
+---@param handler_of table<string, string>
+---@param priority integer
+---@param free integer
+---@param allowed table<string, number>
+---@return table<string, integer> shares
+local function share(routes, handler_of, priority, free, allowed)
+  local shares, room, running = {}, {}, {}
   for _, route in ipairs(routes) do
     local handler = handler_of[route] or route
-    if tickets.load(route)[priority] > 0 and allowed[handler] > 0 then
-      candidates[#candidates + 1] = route
-      shares[route], room[handler], running[handler] = 0, allowed[handler], tickets.running(handler)
-    end
+    shares[route], room[handler], running[handler] = 0, allowed[handler], loads.running(handler)
   end
   for _ = 1, free do
     local best, best_handler
-    for _, route in ipairs(candidates) do
+    for _, route in ipairs(routes) do
       local handler = handler_of[route] or route
-      local has_room = room[handler] > 0 and shares[route] < tickets.load(route)[priority]
-      if has_room and (not best or running[handler] < running[best_handler]) then best, best_handler = route, handler end
-    end
-    if not best then break end
-    shares[best], room[best_handler], running[best_handler] = shares[best] + 1, room[best_handler] - 1, running[best_handler] + 1
-  end
-  return candidates, shares
-end
-
--- Claims up to `args.free` tasks into `outcome.claimed`. Sets `outcome.again` to how soon it is worth
--- asking again without being told.
-function dispatch.claim(args, outcome)
-  local routes, allowed, urgency, claimed, bytes = {}, {}, 3, outcome.claimed, 0
-  local offered, handler_of = crew.routes(args)
-  handler_of = handler_of or NONE
-  tables.preload('load', offered)
-  local first = #offered - #args.handlers
-  for i = 1, #offered do
-    local route = offered[i <= first and i or first + (i + args.turn) % #args.handlers + 1] -- ties go to each in turn
-    local load = tickets.may_wait(route) and tickets.load(route)
-    local handler, waiting, wait = handler_of[route] or route, load and load[1] + load[2] + load[3] or 0, nil
-    if waiting > 0 then
-      routes[#routes + 1] = route
-      urgency = load[1] > 0 and 1 or load[2] > 0 and urgency > 2 and 2 or urgency
-      allowed[handler], wait = dispatch.allowance(handler)
-      if wait and waiting > allowed[handler] then outcome.again = math.min(wait, outcome.again or wait) end
-    end
-  end
-  if #routes == 0 or rq.is_suspended() then return end
-  for priority = urgency, 3 do
-    local candidates, shares = share(routes, handler_of, priority, args.free - #claimed, allowed)
-    for _, route in ipairs(candidates) do
-      local handler = handler_of[route] or route
-      local wanted, more = math.min(shares[route], allowed[handler]), true
-      while wanted > 0 and more do
-        if bytes > MOST_BYTES or call.spent > 2 * call.budget + 1000 then
-          outcome.again = 0
-          return
-        end
-        local tasks, ids = nil, {}
-        -- A few first, so that tasks with large params don't come by the hundred.
-        local batch = #claimed == 0 and 4 or math.ceil(MOST_BYTES / 4 / (bytes / #claimed + 1))
-        tasks, more = tickets.pop(route, priority, math.min(wanted, batch))
-        for _, task in ipairs(tasks) do
-          local owner = checkouts.of(task)
-          if task.state == 'failed' then
-            resets.retry(task)
-            outcome.again = 0
-          elseif owner and owner ~= args.checkout and not checkouts.allows(owner, handler, args.checkout) then
-            tickets.set(task, 'queued', owner)
-            records.touch(task)
-            outcome.again = 0
-          elseif task.more.stopping and attempts.is_stopping(task) then
-            states.schedule(task, call.now + WHILE_STOPPING)
-            outcome.again = 0
-          elseif endangers(task, args.session, claimed) then
-            states.schedule(task, call.now + dispatch.POSTPONED)
-            outcome.again = 0
-          else
-            dispatch.start(task, args)
-            ids[#ids + 1], claimed[#claimed + 1] = task.id, task.id
-          end
-        end
-        tables.preload('params', ids)
-        for _, id in ipairs(ids) do
-          bytes = bytes + #(tables.get('params', id) or '')
-        end
-        wanted, allowed[handler] = wanted - #ids, allowed[handler] - #ids
+      local has_room = room[handler] > 0 and shares[route] < loads.of(route)[priority]
+      if has_room and (not best or running[handler] < running[best_handler]) then
+        best, best_handler = route, handler
       end
     end
-    if #claimed == args.free then return end
+    if not best then break end
+    shares[best], room[best_handler], running[best_handler] =
+      shares[best] + 1, room[best_handler] - 1, running[best_handler] + 1
+  end
+  return shares
+end
+
+---@class Claiming
+---@field offer Offer
+---@field actor Actor
+---@field turn string
+---@field claimed Task[]
+---@field bytes integer of their params
+---@field again? integer how soon it is worth asking again without being told
+---@field is_full? boolean The call has done enough.
+
+---@param claiming Claiming
+---@param route string
+---@param priority integer
+---@param wanted number
+---@return integer started
+local function take(claiming, route, priority, wanted)
+  local offer, claimed, has_more = claiming.offer, claiming.claimed, true
+  local before = #claimed
+  while has_more and #claimed - before < wanted do
+    local first = #claimed + 1
+    if claiming.bytes > MOST_BYTES or budget.spent > 2 * budget.limit + 1000 then
+      claiming.again, claiming.is_full = 0, true
+      break
+    end
+    -- A few first, so that tasks with large params don't come by the hundred.
+    local batch = first == 1 and 4 or math.ceil(MOST_BYTES / 4 / (claiming.bytes / #claimed + 1))
+    local left, tasks = wanted - #claimed + before, nil
+    tasks, has_more = tickets.pop(route, priority, left < batch and left or batch)
+    for i = 1, #tasks do
+      if pass_over(tasks[i], offer, claimed) then
+        claiming.again = 0
+      else
+        dispatch.start(tasks[i], offer, claiming.actor, claiming.turn)
+        claimed[#claimed + 1] = tasks[i]
+      end
+    end
+    if #claimed > first then
+      local ids = {}
+      for i = first, #claimed do
+        ids[i - first + 1] = claimed[i].id
+      end
+      hashes.preload('params', ids)
+    end
+    for i = first, #claimed do
+      claiming.bytes = claiming.bytes + #(hashes.get('params', claimed[i].id) or '')
+    end
+  end
+  return #claimed - before
+end
+
+---Starts up to `claiming.offer.free` tasks.
+---@param claiming Claiming
+function dispatch.claim(claiming)
+  local offer, routes, allowed, urgency = claiming.offer, {}, {}, 3
+  local offered, handler_of = dispatch.routes(offer.handlers, offer.checkout)
+  local count, set_aside = #offer.handlers, #offered - #offer.handlers
+  hashes.preload('load', offered)
+  for i = 1, #offered do
+    local route = offered[i <= set_aside and i or set_aside + (i + offer.turn) % count + 1] -- ties go to each in turn
+    local load = loads.if_any(route)
+    local waiting = load and load[1] + load[2] + load[3] or 0
+    if load and waiting > 0 then
+      local handler, wait = handler_of[route] or route, nil
+      routes[#routes + 1], urgency = route, load[1] > 0 and 1 or load[2] > 0 and urgency > 2 and 2 or urgency
+      allowed[handler], wait = rate_limits.allowance(handler)
+      if wait and waiting > allowed[handler] then claiming.again = math.min(wait, claiming.again or wait) end
+    end
+  end
+  if not routes[1] or layout.is_suspended() then return end
+  for priority = urgency, 3 do
+    local free = offer.free - #claiming.claimed
+    local shares = routes[2] and share(routes, handler_of, priority, free, allowed)
+    for i = 1, #routes do
+      local route = routes[i]
+      local handler = handler_of[route] or route
+      local wanted = math.min(shares and shares[route] or free, loads.of(route)[priority], allowed[handler])
+      if wanted > 0 then allowed[handler] = allowed[handler] - take(claiming, route, priority, wanted) end
+      if claiming.is_full then return end
+    end
+    if #claiming.claimed == offer.free then return end
   end
 end
 

@@ -1,21 +1,23 @@
--- A full Redis still takes the results of running tasks. So that those can't grow until the server is killed,
--- workers start nothing while it is well past its maxmemory.
-local room = {}
+-- A full Redis still takes the results of running tasks. So that those can't grow until the server is killed, workers
+-- start nothing while it is well past its maxmemory.
+local call = require('runtime.call')
+local hashes = require('runtime.hashes')
+
+local memory_pressure = {}
 
 local MARGIN, LEAST_MARGIN = 0.2, 16 * 1048576
 local NO_STARTS = { concurrency = 0 }
-local EVERY_HANDLER_HELD = { __index = function() return NO_STARTS end }
+local EVERY_HANDLER_HELD = setmetatable({}, { __index = function() return NO_STARTS end })
 
-function room.measure()
+function memory_pressure.measure()
   local info = redis.pcall('INFO', 'memory')
   if type(info) ~= 'string' then return end -- this user may not ask
-  local used, most = tonumber(string.match(info, 'used_memory:(%d+)')), tonumber(string.match(info, '\nmaxmemory:(%d+)'))
-  local overfull = used and most and most > 0 and used > most + math.max(most * MARGIN, LEAST_MARGIN) and '1' or false
-  if overfull ~= call.overfull then tables.set('meta', 'overfull', overfull) end
+  local used, most =
+    tonumber(string.match(info, 'used_memory:(%d+)') or 0), tonumber(string.match(info, '\nmaxmemory:(%d+)') or 0)
+  local overfull = most > 0 and used > most + math.max(most * MARGIN, LEAST_MARGIN) and '1'
+  if overfull ~= call.overfull then hashes.set('meta', 'overfull', overfull) end
 end
 
-function room.hold_workers()
-  call.limits = setmetatable({}, EVERY_HANDLER_HELD)
-end
+function memory_pressure.hold_workers() call.limits = EVERY_HANDLER_HELD end
 
-return room
+return memory_pressure

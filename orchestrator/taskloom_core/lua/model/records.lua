@@ -1,156 +1,306 @@
--- A task's record: everything that the engine decides by, and none of the user's text.
+-- A task's record: everything that the engine decides by, and none of the user's text. All times are milliseconds.
 --
---   root, parent   ids. A task with no parent has parent '' and is its own root.
---   waits          unfinished dependencies, plus one while the parent waits
---   priority       1 (high) to 3 (low)
---   serial, ticket the number of the task's latest ticket, and that ticket's status or ''
---   changed        when the state last changed. All times are milliseconds.
---   holder, started, token   the current attempt; after a plain success, the last one
---   due            when a scheduled task is ready, or an agent's lease lapses; else 0
---   more           what most tasks lack: counts (a container's children, by standing), depth, group,
---                  last_order, outside, not_before, timeout, max_attempts, once, failures, losses,
---                  numbered, resets, lease, graced, user, lapsed, verify, verdict, cancelled,
---                  closed, reopened, expanded, sources, erred, history, notes, note_bytes, missed, due_at,
---                  client, checkout, aside, delays, alone, stopping
---   directory      the id of the directory in which that attempt runs, or '', which is not stored
+-- It is stored as a JSON array, in the order of `records.AT`. A container's counts come last and are plain numbers,
+-- since they change with every move of a child while the rest of its record does not.
+local budget = require('runtime.budget')
+local call = require('runtime.call')
+local hashes = require('runtime.hashes')
+local numbers = require('runtime.numbers')
+local standings = require('model.standings')
+local state_index = require('model.state_index')
+
+---@class Task
+---@field id string
+---@field state State Only the gate assigns this.
+---@field root string A task with no parent is its own root.
+---@field parent string or ''
+---@field order integer its place in its group
+---@field waits integer its unfinished dependencies, plus one while its parent waits
+---@field priority integer 1 (high) to 3 (low)
+---@field handler string or ''
+---@field attempts integer the number of the current or last attempt
+---@field serial integer the number of its latest ticket
+---@field ticket Ticket
+---@field created integer
+---@field changed integer when its state last changed
+---@field holder string who has the current attempt; after a plain success, who had the last
+---@field started integer when that attempt started
+---@field token string that attempt's, or ''
+---@field directory string the id of the directory in which that attempt runs, or ''
+---@field due integer when a scheduled task is ready, or an agent's lease lapses; else 0
+---@field extra Extra
+---@field counts Counts|false a container's children, by standing
+---The rest lasts only for the call.
+---@field stored any[]|false the record as it was read
+---@field text string|false and as text
+---@field lane string|false the one that it is stored in
+---@field standing Standing as its container counts it
+---@field touched boolean It will be written.
+---@field only_counts_changed? boolean
+---@field announced? boolean It gets an event even if its state is the same.
+---@field unsettled? boolean A step is waiting to bring its state in line with its counts.
+---@field reported? boolean Its worker ended the attempt, and need not be told.
+---@field succeeded? boolean
+---@field is_sampled? boolean RQ is to list its ticket as finished.
+---@field is_off_queue? boolean Its queued ticket is not in RQ's list.
+---@field had_due_date? integer
+---@field position? integer among its container's children
+
+---What most tasks lack. First come the options that the user set, then what the engine remembers.
+---@class Extra
+---@field once? true retryOnFailure is false
+---@field max_attempts? integer
+---@field timeout? integer
+---@field not_before? integer
+---@field due_at? integer
+---@field verify? true It has a verification method.
+---@field sources? true Its params refer to results.
+---@field checkout? string the one that submitted it, unless that is its root's
+---@field group? string a main task's name for its group
+---@field last_order? integer the highest `order` in a main task's group
+---@field depth? integer how many containers are above a container
+---@field outside? true It depends on a task of another group.
+---@field held_by? string the kind of hold that keeps it pending, other than dependencies
+---@field cancelled? true a container that was cancelled as a whole
+---@field closed? true a container that was completed by hand
+---@field reopened? true a container that stays open until it gains a subtask
+---@field expanded? true Its subtasks came from its handler.
+---@field verdict? 'verified'|'failed'
+---@field failures? integer
+---@field delays? integer those of its failures that named their own delay
+---@field losses? integer
+---@field resets? integer
+---@field numbered? true The next attempt keeps the number of the last.
+---@field alone? true It was in a process that crashed, so it gets one of its own.
+---@field stopping? string a revoked token, whose handler may still be running
+---@field lease? integer the term of an agent's claim
+---@field graced? true That lease has had one more term, after an outage.
+---@field user? string whose agent has the claim
+---@field client? string the MCP client that has the claim
+---@field lapsed? LapsedClaim
+---@field aside? string the checkout for which its ticket has been set aside
+---@field missed? {serial: integer, since: integer} when its ticket was first found to be off its queue
+---@field erred? true It has an error.
+---@field history? true
+---@field notes? integer
+---@field note_bytes? integer
+
+---@class LapsedClaim
+---@field holder string
+---@field directory? string
+---@field lease? integer
+---@field user? string
+---@field client? string
+
 local records = {}
 
--- The user's text, one hash for each. The engine stores it and hands it back unread.
-records.TEXTS = {
-  'title', 'description', 'tags', 'due_date', 'params', 'sources', 'tools', 'method', 'verdict_notes',
-  'result', 'error', 'progress', 'links',
-}
-
-local encode, decode = cjson.encode, cjson.decode
--- Where `task.stored`, the record as it was read, has the fields that indexes are made from.
+---Where the stored array has the fields that indexes are made from.
 records.AT = { state = 1, root = 2, priority = 6, handler = 7, serial = 9, ticket = 10, token = 15, due = 16 }
 
-local loaded, changed
+local encode, decode, format, digits = cjson.encode, cjson.decode, string.format, numbers.digits
+local get, lane_of, LEAF_STANDING = hashes.get, state_index.lane_of, standings.OF_LEAF
+
+---@type table<string, Task|false>, Task[]
+local loaded, changed = {}, {}
 
 function records.open()
   loaded, changed = {}, {}
 end
 
-local LEAF_STANDING = {
-  pending = 'pending', running = 'running', verifying = 'running',
-  completed = 'completed', failed = 'failed', cancelled = 'cancelled',
-}
-
-function records.children_done(task)
-  local counts = task.more.counts
-  return counts.running + counts.pending == 0 and counts.ready + counts.paused + counts.failed == 0
-    and (counts.completed > 0 or task.more.closed) and not task.more.reopened
-end
-
--- What a task means to its container. `ready` can move and has not started, `running` can move and
--- has started, and `paused` has started and waits for something outside itself.
-function records.standing(task)
-  local more = task.more
-  local counts = more.counts
-  if not counts then
-    return LEAF_STANDING[task.state] or (task.attempts > 0 and 'running' or 'ready')
-  elseif more.cancelled then
-    return 'cancelled'
-  elseif counts.running > 0 then
-    return 'running'
-  elseif records.children_done(task) then
-    if not more.verify or more.verdict == 'verified' then return 'completed' end
-    return more.verdict == 'failed' and 'failed' or 'running'
+---@param id string
+---@param text string
+---@return Task
+local function parse(id, text)
+  local row = decode(text)
+  local state, created, counts = row[1], row[11], row[19]
+  ---@type Task
+  local task = {
+    id = id,
+    state = state,
+    root = row[2],
+    parent = row[3],
+    order = row[4],
+    waits = row[5],
+    priority = row[6],
+    handler = row[7],
+    attempts = row[8],
+    serial = row[9],
+    ticket = row[10],
+    created = created,
+    changed = created + row[12],
+    holder = row[13],
+    started = created + row[14],
+    token = row[15],
+    due = row[16],
+    extra = row[17],
+    directory = row[18] or '',
+    counts = false,
+    stored = row,
+    text = text,
+    lane = false,
+    standing = LEAF_STANDING[state] or (row[8] > 0 and 'running' or 'ready'),
+    touched = false,
+  }
+  if counts then
+    task.counts = {
+      pending = counts[1],
+      ready = counts[2],
+      running = counts[3],
+      paused = counts[4],
+      failed = counts[5],
+      completed = counts[6],
+      cancelled = counts[7],
+    }
+    task.standing = standings.of(task)
   end
-  local started = counts.running + counts.paused + counts.failed + counts.completed + task.attempts > 0
-  if counts.ready + counts.running > 0 then return started and 'running' or 'ready' end
-  if counts.failed > 0 then return 'failed' end
-  if counts.pending + counts.paused + counts.completed == 0 and counts.cancelled > 0 and not more.reopened then return 'cancelled' end
-  return started and 'paused' or 'pending'
+  task.lane = lane_of(task)
+  budget.spent = budget.spent + 0.6
+  return task
 end
 
+---@param id string
+---@return Task|false
 function records.find(id)
   local task = loaded[id]
   if task == nil then
-    local text = tables.get('tasks', id)
-    task = false
-    if text then
-      local row = decode(text)
-      task = {
-        id = id, stored = row, state = row[1], root = row[2], parent = row[3], order = row[4], waits = row[5],
-        priority = row[6], handler = row[7], attempts = row[8], serial = row[9], ticket = row[10],
-        created = row[11], changed = row[11] + row[12], holder = row[13], started = row[11] + row[14],
-        token = row[15], due = row[16], more = row[17], directory = row[18] or '',
-      }
-      task.lane, task.standing = lanes.of(task), records.standing(task)
-      call.spent = call.spent + 0.6
-    end
+    local text = get('tasks', id)
+    task = text and parse(id, text)
     loaded[id] = task
+    return task
   end
   return task and task.state ~= 'deleted' and task
 end
 
+local find = records.find
+
+---Refuses the call if there is no such task.
+---@param id string
+---@return Task
 function records.get(id)
-  return records.find(id) or call.refuse('not_found', 'There is no task t' .. id .. ' in this workspace.')
+  local task = find(id)
+  if not task then call.refuse('not_found', 'There is no task t' .. id .. ' in this workspace.') end
+  return task --[[@as Task]]
 end
 
+---@param name string a group's name, or its main task's id
+---@return Task main_task
 function records.group(name)
-  local id = tables.get('groups', name) or string.match(name, '^t?(%d+)$')
-  local main = id and records.find(id)
-  if not main or not main.more.group then
+  local id = get('groups', name) or string.match(name, '^t?(%d+)$')
+  local main = id and find(id)
+  if not main or not main.extra.group then
     call.refuse('not_found', 'There is no group "' .. name .. '" in this workspace.')
   end
-  return main
+  return main --[[@as Task]]
 end
 
-function records.parent(task)
-  return task.parent ~= '' and records.find(task.parent)
-end
+---@param task Task
+---@return Task|false
+function records.parent(task) return task.parent ~= '' and find(task.parent) end
 
+---Has the task written when the call ends.
+---@param task Task
 function records.touch(task)
-  if not task.touched then
-    task.touched = true
-    changed[#changed + 1] = task
-    call.spent = call.spent + 1.4
+  if task.touched then
+    if task.only_counts_changed then task.only_counts_changed = false end
+  else
+    task.touched, changed[#changed + 1], budget.spent = true, task, budget.spent + 1.4
   end
 end
 
--- Marks a change that people can see although the state stays the same.
+---The same for a container of which nothing but the counts has changed.
+---@param container Task
+function records.touch_counts(container)
+  if container.touched then return end
+  records.touch(container)
+  container.only_counts_changed = true
+end
+
+---Marks a change that people can see although the state stays the same.
+---@param task Task
 function records.announce(task)
   task.announced = true
   records.touch(task)
 end
 
-function records.create(id, priority, handler, more)
+---@param id string
+---@param priority integer
+---@param handler string
+---@param extra Extra
+---@return Task
+function records.create(id, priority, handler, extra)
   local now = call.now
+  ---@type Task
   local task = {
-    id = id, state = 'pending', root = id, parent = '', order = 0, waits = 0, priority = priority,
-    handler = handler, attempts = 0, serial = 0, ticket = '', created = now, changed = now, holder = '',
-    started = now, token = '', due = 0, more = more, directory = '', standing = 'pending',
+    id = id,
+    state = 'pending',
+    root = id,
+    parent = '',
+    order = 0,
+    waits = 0,
+    priority = priority,
+    handler = handler,
+    attempts = 0,
+    serial = 0,
+    ticket = '',
+    created = now,
+    changed = now,
+    holder = '',
+    started = now,
+    token = '',
+    due = 0,
+    extra = extra,
+    directory = '',
+    counts = false,
+    stored = false,
+    text = false,
+    lane = false,
+    standing = 'pending',
+    touched = true,
   }
-  loaded[id] = task
-  records.touch(task)
+  loaded[id], changed[#changed + 1], budget.spent = task, task, budget.spent + 1.4
   return task
 end
 
+---@param counts Counts
+---@return string
+local function encode_counts(counts)
+  return format(
+    ',[%d,%d,%d,%d,%d,%d,%d]]',
+    counts.pending,
+    counts.ready,
+    counts.running,
+    counts.paused,
+    counts.failed,
+    counts.completed,
+    counts.cancelled
+  )
+end
+
+-- Nearly every record of a call has the same holder.
+local last_holder, last_quoted = '', '""'
+
+---@param task Task
+---@return string
 function records.encode(task)
-  local created, holder, more, digits = task.created, task.holder, task.more, call.digits
-  return '["' .. task.state .. '","' .. task.root .. '","' .. task.parent .. '",' .. digits(task.order) .. ','
-    .. digits(task.waits) .. ',' .. digits(task.priority) .. ',"' .. task.handler .. '",' .. digits(task.attempts) .. ','
-    .. digits(task.serial) .. ',"' .. task.ticket .. '",' .. (created == call.now and call.clock or digits(created)) .. ','
-    .. digits(task.changed - created) .. ',' .. (holder == '' and '""' or encode(holder)) .. ','
-    .. digits(task.started - created) .. ',"' .. task.token .. '",' .. digits(task.due) .. ','
-    .. (next(more) and encode(more) or '{}') .. (task.directory == '' and ']' or ',"' .. task.directory .. '"]')
+  local counts, created, holder, extra, directory = task.counts, task.created, task.holder, task.extra, task.directory
+  if counts and task.only_counts_changed then
+    return string.match(task.text or '', '^(.*),%[') .. encode_counts(counts)
+  end
+  if holder ~= last_holder and holder ~= '' then
+    last_holder, last_quoted = holder, encode(holder)
+  end
+  local ending = counts and ',"' .. directory .. '"' .. encode_counts(counts)
+    or directory == '' and ']'
+    or ',"' .. directory .. '"]'
+  -- stylua: ignore
+  return '["' .. task.state .. '","' .. task.root .. '","' .. task.parent .. '",' .. format('%d', task.order) .. ','
+    .. digits[task.waits] .. ',' .. digits[task.priority] .. ',"' .. task.handler .. '",' .. digits[task.attempts] .. ','
+    .. digits[task.serial] .. ',"' .. task.ticket .. '",' .. digits[created] .. ',' .. digits[task.changed - created] .. ','
+    .. (holder == '' and '""' or last_quoted) .. ',' .. digits[task.started - created] .. ',"' .. task.token .. '",'
+    .. digits[task.due] .. ',' .. (next(extra) and encode(extra) or '{}') .. ending
 end
 
-function records.changed()
-  return changed
-end
-
--- The start of a text's first line, cut between UTF-8 characters.
-function records.brief(text, bytes)
-  local line = string.match(string.sub(text, 1, bytes + 1), '^[^\n]*')
-  if #line <= bytes then return line end
-  return string.gsub(line, '[%z\1-\127\192-\255][\128-\191]*$', '') .. '...'
-end
-
-function records.label(task)
-  return 't' .. task.id .. ' "' .. records.brief(tables.get('title', task.id) or '', 80) .. '"'
-end
+---@return Task[]
+function records.changed() return changed end
 
 return records

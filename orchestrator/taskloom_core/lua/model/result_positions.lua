@@ -1,56 +1,79 @@
 -- A container's result is the list of its children's, so when one leaves, those after it move up. A reference to one
 -- of those positions would then be given another task's result.
-local positions = {}
+local call = require('runtime.call')
+local continuations = require('runtime.continuations')
+local hashes = require('runtime.hashes')
+local id_lists = require('runtime.id_lists')
+local labels = require('model.labels')
+local records = require('model.records')
+local scratch = require('runtime.scratch')
+local texts = require('model.texts')
+local walks = require('model.walks')
 
--- Counted from 0, as paths do.
+local result_positions = {}
+
+---@param task Task
+---@return integer # counted from 0, as in a path
 local function position_of(task)
-  local text = lists.text('children', task.parent) .. ' '
-  local before = string.sub(text, 1, string.find(text, ' ' .. task.id .. ' ', 1, true) - 1)
-  return (select(2, string.gsub(before, ' ', '')))
+  local text = id_lists.text('children', task.parent) .. ' '
+  return id_lists.count(string.sub(text, 1, string.find(text, ' ' .. task.id .. ' ', 1, true) - 1))
 end
 
--- Whether a path into the result of the container `top` leads to the leaving task or to one after it.
-local function is_moved(path, top, leaving)
+---Whether a path into a container's result leads to the leaving task, or to one after it.
+---@param path string|number
+---@param container_id string
+---@param leaving Task
+---@return boolean
+local function would_shift(path, container_id, leaving)
   local chain = { leaving }
-  while chain[#chain].parent ~= top do
-    chain[#chain + 1] = records.parent(chain[#chain])
+  while chain[#chain].parent ~= container_id do
+    chain[#chain + 1] = records.get(chain[#chain].parent)
   end
   for part in string.gmatch(tostring(path), '[^.]+') do
-    local task, index = table.remove(chain), tonumber(part)
+    local task, index = table.remove(chain), tonumber(part) or -1
     task.position = task.position or position_of(task)
-    if task == leaving then return index and index >= task.position end
+    if task == leaving then return index >= task.position end
     if index ~= task.position then return false end
   end
   return false
 end
 
--- Refuses, or for a forced deletion makes each such reference name the deleted task, so that it fails.
-function steps.visitors.check_positions(dependent, top)
-  local args = steps.operation.args
-  if not dependent.more.sources or steps.marked('doomed', dependent.id) then return end
-  local leaving, sources, changed = records.find(args.id), cjson.decode(tables.get('sources', dependent.id)), false
+---Refuses, or for a forced deletion makes each such reference name the deleted task, so that it fails.
+---@param dependent Task
+---@param container_id string
+function result_positions.check_dependent(dependent, container_id)
+  if not dependent.extra.sources or scratch.marked('doomed', dependent.id) then return end
+  local args = continuations.run.args
+  local leaving, sources, is_changed = records.get(args.id), hashes.decode('sources', dependent.id), false
   for i, id in ipairs(sources[1] and texts.sources(dependent) or {}) do
-    if id == top and sources[i][2] ~= cjson.null and is_moved(sources[i][2], top, leaving) then
+    if id == container_id and sources[i][2] ~= cjson.null and would_shift(sources[i][2], container_id, leaving) then
       if not args.force then
-        call.refuse('conflict', records.label(dependent) .. ' refers to a position in the result of '
-          .. records.label(records.find(top)) .. ', which would shift without ' .. records.label(leaving)
-          .. '. Cancel it instead, which keeps its place, or change that reference.')
+        call.refuse(
+          'conflict',
+          string.format(
+            '%s refers to a position in the result of %s, which would shift without %s. Cancel it instead, which keeps its place, or change that reference.',
+            labels.of(dependent),
+            labels.of(records.get(container_id)),
+            labels.of(leaving)
+          )
+        )
       end
-      sources[i][1], changed = leaving.id, true
+      sources[i][1], is_changed = leaving.id, true
     end
   end
-  if changed then
-    tables.set('sources', dependent.id, cjson.encode(sources))
+  if is_changed then
+    hashes.set('sources', dependent.id, cjson.encode(sources))
     records.announce(dependent)
   end
 end
 
-function positions.check(leaving)
+---@param leaving Task the one that the operation's `id` names
+function result_positions.check(leaving)
   local container = records.parent(leaving)
   while container do
-    steps.each('dependents', container.id, 'check_positions', container.id)
+    walks.each('dependents', container.id, result_positions.check_dependent, container.id)
     container = records.parent(container)
   end
 end
 
-return positions
+return result_positions

@@ -1,50 +1,81 @@
--- Workers' sessions. A session is the life of one process that runs handlers, and its one lease
--- covers every task that it holds, so renewing costs the same at any concurrency.
-local crew = {}
+-- Workers' sessions. A session is the life of one process that runs handlers, and its one lease covers every task that
+-- it holds, so renewing costs the same at any concurrency.
+--
+-- The hash `sessions` has "TURN SECOND SAMPLED| 12 15": the session's last exchange; how many finished tickets it has
+-- shown to RQ in that second; and the tasks that it has claimed. A task's own token says whether it is still held, so
+-- that list may name more, and each heartbeat tidies it.
+local attempts = require('model.attempts')
+local call = require('runtime.call')
+local continuations = require('runtime.continuations')
+local direct = require('runtime.direct')
+local event_stream = require('runtime.event_stream')
+local gate = require('model.gate')
+local hashes = require('runtime.hashes')
+local id_lists = require('runtime.id_lists')
+local keys = require('runtime.keys')
+local layout = require('rq.layout')
+local numbers = require('runtime.numbers')
+local records = require('model.records')
+local tickets = require('rq.tickets')
+local writes = require('runtime.writes')
 
-local LEASE = 10000
-local SHOWN_EXECUTIONS = 16
+local sessions = { LEASE = 10000, NEW = '0 0 0|' }
+
 local ENDED_A_STEP = 100
-local STOPPED_BY_RQ = "Stopped by RQ's stop-job command."
 
-function crew.held(session)
-  return redis.call('SMEMBERS', call.prefix .. 'held:' .. session)
+---@param token string a worker's, which is SESSION.TASK.SERIAL.TURN
+---@return string session
+function sessions.of_token(token) return string.match(token, '^[^.]*') end
+
+---The session in which a task that needs a process of its own runs.
+---@param session string the one that claimed it
+---@param id string
+---@param turn string
+---@return string
+function sessions.name_alone(session, id, turn) return session .. '-' .. id .. '-' .. turn end
+
+---@param session string
+function sessions.extend_lease(session)
+  writes.queue('ZADD', keys.named.leases, numbers.text(call.now + sessions.LEASE), session)
 end
 
--- A sample of the handlers that a worker has offered or a task has waited for.
-function crew.some_handlers(most)
-  return redis.call('SRANDMEMBER', call.prefix .. 'queues', most)
+---Starts a session that holds just one task, as if it had claimed that on its first turn.
+---@param session string
+---@param id string
+function sessions.begin_alone(session, id)
+  hashes.set('sessions', session, '1 0 0| ' .. id)
+  sessions.extend_lease(session)
 end
 
--- How many live workers may run a handler for a checkout, up to `most`. No stock worker sees what is set aside.
-function crew.workers_for(handler, checkout, most, is_aside)
-  return rq.listeners(rq.queue(handler, 2), most, checkout and function(worker)
-    if not worker then return not is_aside end
-    return checkouts.allows(checkout, handler, worker ~= '' and worker or nil)
-  end)
-end
-
--- The routes that a worker may take from, and the handler of each that is set aside. Those are older, so come first.
-function crew.routes(args)
-  if not call.aside then return args.handlers end
-  local routes, handler_of, offered = {}, {}, {}
-  for _, handler in ipairs(args.handlers) do
-    offered[handler] = true
-  end
-  for _, aside in ipairs(tickets.aside()) do
-    if offered[aside[2]] and checkouts.allows(aside[3], aside[2], args.checkout) then
-      routes[#routes + 1], handler_of[aside[1]] = aside[1], aside[2]
+---@param session string
+---@return Task[] held
+---@return Task[] last_turn those that it claimed on its last turn, for itself or to run alone
+function sessions.held(session)
+  local turn, listed = string.match(hashes.get('sessions', session) or sessions.NEW, '^(%d+)[^|]*(.*)')
+  local ids, held, last_turn, seen = id_lists.split(listed), {}, {}, {}
+  hashes.preload('tasks', ids)
+  for _, id in ipairs(ids) do
+    local task = not seen[id] and records.find(id)
+    seen[id] = true
+    if task and tickets.IS_RUNNING[task.ticket] then
+      local holder = sessions.of_token(task.token)
+      if holder == session then held[#held + 1] = task end
+      if
+        holder == session and string.match(task.token, '%d+$') == turn
+        or holder == sessions.name_alone(session, id, turn)
+      then
+        last_turn[#last_turn + 1] = task
+      end
     end
   end
-  for _, handler in ipairs(args.handlers) do
-    routes[#routes + 1] = handler
-  end
-  return routes, handler_of
+  return held, last_turn
 end
 
--- A handler's limit is the strictest that any live session declares.
-local function merge_limits(session, declared)
-  local by_session = cjson.decode(tables.get('meta', 'declared_limits') or '{}')
+---A handler's limit is the strictest that any live session declares.
+---@param session string
+---@param declared? table<string, Limit>
+function sessions.declare_limits(session, declared)
+  local by_session = cjson.decode(hashes.get('meta', 'declared_limits') or '{}')
   if not by_session[session] and not declared then return end
   by_session[session] = declared
   local merged = {}
@@ -56,128 +87,59 @@ local function merge_limits(session, declared)
       end
     end
   end
-  tables.set('meta', 'declared_limits', next(by_session) ~= nil and cjson.encode(by_session))
-  tables.set('meta', 'limits', next(merged) ~= nil and cjson.encode(merged))
+  hashes.set('meta', 'declared_limits', next(by_session) ~= nil and cjson.encode(by_session))
+  hashes.set('meta', 'limits', next(merged) ~= nil and cjson.encode(merged))
 end
 
--- Starts a session that holds just this task, as if it had claimed it on its first turn.
-function crew.begin_alone(session, task)
-  tables.set('sessions', session, '1 ' .. task.id)
-  call.write('ZADD', call.prefix .. 'leases', call.digits(call.now + LEASE), session)
+---A stock worker answers RQ's stop-job command by killing the process, which can then report nothing.
+---@param task Task
+---@return boolean
+function sessions.was_stopped_by_rq(task)
+  return task.ticket == 'stock' and layout.status(layout.job_id(task.id, task.serial)) == 'stopped'
 end
 
--- In: session, handlers (name to description), limits, directories, checkout. Starts the session's lease.
-steps.operations.enlist = {
-  phases = { function(args)
-    tables.set('sessions', args.session, tables.get('sessions', args.session) or '0')
-    call.write('ZADD', call.prefix .. 'leases', call.digits(call.now + LEASE), args.session)
-    merge_limits(args.session, args.limits)
-    local checkout = checkouts.register(args.checkout)
-    for _, directory in ipairs(args.directories) do
-      checkouts.register_directory(directory)
-    end
-    for handler, description in pairs(args.handlers) do
-      for _, name in ipairs({ handler, checkout and checkouts.qualify(handler, checkout) }) do
-        if tables.get('handlers', name) ~= description then tables.set('handlers', name, description) end
-      end
-      call.batch('SADD', call.prefix .. 'queues', handler)
-      for priority = 1, 3 do
-        rq.list_queue(rq.queue(handler, priority))
-      end
-    end
-  end },
-}
-
--- In: session, handlers, checkout (its id), and worker if RQ is to show its jobs.
--- Out: alive (false once the lease has lapsed), running, waiting, suspended, tokens (those held, as one string),
--- and turn (that of the session's last whole exchange, or -1 if one may be under way).
-steps.operations.renew = {
-  concurrent = true,
-  phases = { function(args, outcome)
-    outcome.alive = redis.call('ZSCORE', call.prefix .. 'leases', args.session) and true or false
-    if outcome.alive then call.write('ZADD', call.prefix .. 'leases', call.digits(call.now + LEASE), args.session) end
-    local held, jobs, tokens = crew.held(args.session), {}, {}
-    tables.preload('tasks', held)
-    for i, id in ipairs(held) do
-      local task = records.find(id)
-      tokens[i] = task.token
-      if i <= SHOWN_EXECUTIONS then jobs[i] = rq.job_id(id, task.serial) end
-    end
-    local last = not call.suspended and tables.get('sessions', args.session)
-    outcome.tokens, outcome.turn = table.concat(tokens, ' '), last and tonumber(string.match(last, '^%d+')) or -1
-    if args.worker then rq.show_executions(args.worker, jobs, LEASE) end
-    outcome.running = #held + redis.call('SCARD', attempts.stopping_key(args.session))
-    outcome.waiting, outcome.suspended = 0, rq.is_suspended()
-    tables.preload('load', args.handlers)
-    for _, route in ipairs((crew.routes(args))) do
-      outcome.waiting = outcome.waiting + tickets.waiting(route)
-    end
-  end },
-}
-
--- A stock worker answers RQ's stop-job command by killing the process, which can then report nothing.
-function crew.was_stopped_by_rq(task)
-  return task.ticket == 'stock' and rq.status(rq.job_id(task.id, task.serial)) == 'stopped'
-end
-
--- `problem` is why the attempts were lost, or '' if they were only interrupted.
-function steps.actions.end_attempts(ids, problem)
+---@param ids string[]
+---@param loss {problem: string, was_shared?: boolean} With no problem, they were only interrupted.
+function sessions.end_attempts(ids, loss)
   for _, id in ipairs(ids) do
-    local task = records.find(id)
-    if crew.was_stopped_by_rq(task) then
-      attempts.fail(task, STOPPED_BY_RQ, nil, false)
-    elseif problem == '' then
-      attempts.release(task, 'interrupted')
+    local task = records.get(id)
+    if sessions.was_stopped_by_rq(task) then
+      gate.apply(task, 'fail', gate.ENGINE, { error = "Stopped by RQ's stop-job command.", retry = false })
+    elseif loss.problem == '' then
+      gate.apply(task, 'release', gate.ENGINE, 'interrupted')
     else
-      attempts.lose(task, problem, steps.operation.args.was_shared)
+      gate.apply(task, 'lose', gate.ENGINE, loss)
     end
   end
 end
 
-function crew.end_session(session, problem)
-  local held = crew.held(session)
-  for first = 1, #held, ENDED_A_STEP do
-    steps.push('end_attempts', { unpack(held, first, math.min(#held, first + ENDED_A_STEP - 1)) }, problem)
+---@param session string
+---@param loss {problem: string, was_shared?: boolean}
+function sessions.finish(session, loss)
+  local ids = {}
+  for i, task in ipairs((sessions.held(session))) do
+    ids[i] = task.id
   end
-  tables.set('sessions', session, false)
-  call.batch('ZREM', call.prefix .. 'leases', session)
-  call.write('DEL', attempts.stopping_key(session))
-  merge_limits(session, nil)
-  events.announce('workers')
+  for first = 1, #ids, ENDED_A_STEP do
+    continuations.push(sessions.end_attempts, { unpack(ids, first, math.min(#ids, first + ENDED_A_STEP - 1)) }, loss)
+  end
+  hashes.set('sessions', session, false)
+  writes.batch('ZREM', keys.named.leases, session)
+  writes.queue('DEL', attempts.stopping_key(session))
+  sessions.declare_limits(session, nil)
+  event_stream.announce('workers')
 end
 
--- In: session, problem, was_shared.
-steps.operations.retire = {
-  phases = { function(args) crew.end_session(args.session, args.problem) end },
-}
-
--- Ends sessions whose lease has lapsed, unless an outage has just ended. Returns whether there may be more.
-function crew.reap(resumed)
-  if resumed + LEASE > call.now then return false end
-  local lapsed = redis.call('ZRANGEBYSCORE', call.prefix .. 'leases', '-inf', call.clock, 'LIMIT', 0, 10)
+---Ends sessions whose lease has lapsed, unless an outage has just ended.
+---@param resumed integer when the last outage ended
+---@return boolean may_be_more
+function sessions.reap(resumed)
+  if resumed + sessions.LEASE > call.now then return false end
+  local lapsed = direct.call('ZRANGEBYSCORE', keys.named.leases, '-inf', call.clock, 'LIMIT', 0, 10)
   for _, session in ipairs(lapsed) do
-    crew.end_session(session, 'Its worker stopped renewing its lease.')
+    sessions.finish(session, { problem = 'Its worker stopped renewing its lease.' })
   end
   return #lapsed == 10
 end
 
--- In: names, most_workers (to count), checkout. Out: for as many as the budget allows, its description, the live
--- workers that may run it for the caller's checkout, and its load.
-function views.reads.handlers(args)
-  local found, checkout = {}, checkouts.suppose(args.checkout)
-  for i, name in ipairs(args.names) do
-    if i > 1 and call.spent > call.budget + 1000 then break end
-    local waiting = 0
-    for _, route in ipairs(tickets.routes(name)) do
-      waiting = waiting + tickets.waiting(route)
-    end
-    local description = checkout and tables.get('handlers', checkouts.qualify(name, checkout)) or tables.get('handlers', name)
-    found[i] = {
-      name = name, description = description or nil, limit = call.limits[name],
-      workers = crew.workers_for(name, checkout, args.most_workers), waiting = waiting, running = tickets.running(name),
-    }
-  end
-  return found
-end
-
-return crew
+return sessions

@@ -1,67 +1,88 @@
--- Writes the user's text beside a task: its fields, its tag index and its notes.
+-- The user's text beside a task, which the engine stores and hands back unread; and its tag index and notes.
+local call = require('runtime.call')
+local constants = require('constants')
+local hashes = require('runtime.hashes')
+local keys = require('runtime.keys')
+local labels = require('model.labels')
+local numbers = require('runtime.numbers')
+local records = require('model.records')
+local state_index = require('model.state_index')
+local writes = require('runtime.writes')
+
 local texts = {}
 
-function texts.tags(id)
-  local tags = tables.get('tags', id)
-  return tags and cjson.decode(tags) or {}
-end
+---@param id string
+---@return string[]
+function texts.tags(id) return cjson.decode(hashes.get('tags', id) or '[]') end
 
+---@param task Task
 function texts.index_tags(task)
   for _, tag in ipairs(texts.tags(task.id)) do
-    call.batch('ZADD', lanes.key('tag:' .. tag), '0', lanes.member(task.root, task.id))
-    call.spent = call.spent + 0.5
+    writes.batch('ZADD', state_index.key('tag:' .. tag), '0', state_index.member(task.root, task.id))
   end
 end
 
+---@param task Task
 function texts.unindex_tags(task)
   for _, tag in ipairs(texts.tags(task.id)) do
-    call.batch('ZREM', lanes.key('tag:' .. tag), lanes.member(task.root, task.id))
-    call.spent = call.spent + 0.5
+    writes.batch('ZREM', state_index.key('tag:' .. tag), state_index.member(task.root, task.id))
   end
 end
 
--- `fields` maps names in records.TEXTS to text, or to false to clear.
+---@param task Task
+---@param fields table<string, Value> by the names in `constants.TEXTS`. False clears one.
 function texts.set(task, fields)
   for name, value in pairs(fields) do
-    tables.set(name, task.id, value)
+    hashes.set(name, task.id, value)
   end
 end
 
--- The ids of the tasks whose results a task's params refer to. See references.py.
+---The tasks whose results a task's params refer to. See references.py.
+---@param task Task
+---@return string[] ids
 function texts.sources(task)
   local ids = {}
-  for _, source in pairs(task.more.sources and cjson.decode(tables.get('sources', task.id)) or {}) do
+  for _, source in pairs(task.extra.sources and hashes.decode('sources', task.id) or {}) do
     local target = type(source) == 'table' and source[1] or source
-    ids[#ids + 1] = type(target) == 'string' and target or call.digits(task.id + target)
+    ids[#ids + 1] = type(target) == 'string' and target or numbers.text(task.id + target)
   end
   return ids
 end
 
-function texts.note(task, author, text)
-  local count, bytes = (task.more.notes or 0) + 1, (task.more.note_bytes or 0) + #text
-  if count > MOST_NOTES or bytes > MOST_NOTE_BYTES then
-    call.refuse('invalid', records.label(task) .. ' has no room for that note: a task can have ' .. MOST_NOTES
-      .. ' notes, of ' .. MOST_NOTE_BYTES .. ' bytes in all.')
+---@param task Task
+---@param author string
+---@param text string
+function texts.add_note(task, author, text)
+  local count, bytes = (task.extra.notes or 0) + 1, (task.extra.note_bytes or 0) + #text
+  if count > constants.MOST_NOTES or bytes > constants.MOST_NOTE_BYTES then
+    call.refuse(
+      'invalid',
+      string.format(
+        '%s has no room for that note: a task can have %d notes, of %d bytes in all.',
+        labels.of(task),
+        constants.MOST_NOTES,
+        constants.MOST_NOTE_BYTES
+      )
+    )
   end
-  task.more.notes, task.more.note_bytes = count, bytes
-  call.write('RPUSH', call.prefix .. 'notes:' .. task.id, cjson.encode({ at = call.now, by = author, text = text }))
+  task.extra.notes, task.extra.note_bytes = count, bytes
+  writes.queue('RPUSH', keys.of('notes', task.id), cjson.encode({ at = call.now, by = author, text = text }))
   records.announce(task)
 end
 
+---@param task Task
 function texts.delete(task)
   texts.unindex_tags(task)
-  for _, name in ipairs(records.TEXTS) do
-    call.batch('HDEL', call.prefix .. name, task.id)
+  for _, name in ipairs(constants.TEXTS) do
+    writes.batch('HDEL', keys.named[name], task.id)
   end
-  if call.space ~= '' then call.batch('HDEL', call.prefix .. 'outline', task.id) end
-  local origin = tables.get('origin', task.id)
+  local origin = hashes.get('origin', task.id)
   if origin then
-    tables.set('origins', origin, false)
-    tables.set('origin', task.id, false)
+    hashes.set('origins', origin, false)
+    hashes.set('origin', task.id, false)
   end
-  call.spent = call.spent + 1
-  if task.more.history then call.batch('DEL', '', call.prefix .. 'history:' .. task.id) end
-  if task.more.notes then call.batch('DEL', '', call.prefix .. 'notes:' .. task.id) end
+  if task.extra.history then writes.batch('DEL', '', keys.of('history', task.id)) end
+  if task.extra.notes then writes.batch('DEL', '', keys.of('notes', task.id)) end
 end
 
 return texts

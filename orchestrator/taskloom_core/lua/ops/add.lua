@@ -1,214 +1,301 @@
 -- Adds tasks: a new group, subtasks of a stored task, or a single todo.
 --
--- The caller has checked the plan within itself and cut it into chunks, which come with the call or
--- were staged before it. A chunk may hold:
---   outside  the stored tasks that its rows depend on; or, with `dependent`, those that the task of that index
---            does. That is for an imported task with too many for one step, whose row comes later and is `linked`.
---   rows     {index, parent, waits, priority, handler, title, params, rest}, parents first. `parent`
---            is an index, or -1. `waits` counts dependencies within the plan. `rest` may hold
---            more, texts, outside and container; and for an imported task, group and past.
+-- The caller has checked the plan within itself and cut it into chunks, which come with the call or were staged before
+-- it. A chunk may hold:
+--   outside  the stored tasks that its rows depend on; or, with `dependent`, those that the task of that index does.
+--            That is for an imported task with too many for one step, whose row comes later and is `linked`.
+--   rows     {index, parent, waits, priority, handler, title, params, rest}, parents first. `parent` is an index, or
+--            -1. `waits` counts dependencies within the plan. `rest` may hold more (its options), texts, outside and
+--            container; and for an imported task, group and past.
 --   edges    task, dependency, task, dependency, ... as indexes
-local plans = {}
+local add_imported = require('ops.add_imported')
+local attempts = require('model.attempts')
+local call = require('runtime.call')
+local checkouts = require('model.checkouts')
+local containers = require('model.containers')
+local continuations = require('runtime.continuations')
+local cycles = require('model.cycles')
+local dependencies = require('model.holds.dependencies')
+local direct = require('runtime.direct')
+local gate = require('model.gate')
+local hashes = require('runtime.hashes')
+local id_lists = require('runtime.id_lists')
+local keys = require('runtime.keys')
+local labels = require('model.labels')
+local numbers = require('runtime.numbers')
+local records = require('model.records')
+local scratch = require('runtime.scratch')
+local states = require('model.states')
+local task_views = require('reads.task_views')
+local texts = require('model.texts')
+local writes = require('runtime.writes')
+
+local add = { operations = {} }
 
 local STAGE_LIFE = 60000
+local NONE, format, set = {}, string.format, hashes.set
 
-local function chunk(number)
-  return cjson.decode(tables.get('scratch', 'chunk:' .. number))
-end
-
-function steps.actions.check_outside(number)
-  local ids = chunk(number).outside
-  tables.preload('tasks', ids)
+---@param number integer
+function add.check_outside(number)
+  local ids = hashes.decode('scratch', 'chunk:' .. number).outside
+  hashes.preload('tasks', ids)
   for _, id in ipairs(ids) do
-    records.get(id)
-    cycles.forbid('f' .. id)
+    cycles.forbid_finish(records.get(id))
   end
 end
 
-function plans.link(task, dependency)
-  lists.append('dependencies', task.id, dependency.id)
-  lists.append('dependents', dependency.id, task.id)
-  if dependency.root ~= task.root then task.more.outside = true end
-end
-
-function plans.add_row(row, args, first)
-  local rest = row[8] or {}
-  local task = records.create(call.digits(first + row[1]), row[4], row[5], rest.more or {})
-  local parent = row[2] >= 0 and records.find(call.digits(first + row[2])) or args.parent and records.find(args.parent)
-  task.waits = row[3] + (rest.linked and tonumber(steps.marked('waits:', task.id)) or 0)
-  if parent then
-    task.order = args.first_order + row[1]
-    if parent.waits > 0 then task.waits = task.waits + 1 end
-    if parent.more.not_before and not rest.past then task.more.not_before = math.max(parent.more.not_before, task.more.not_before or 0) end
-    family.attach(task, parent)
-  end
-  if args.owner then checkouts.assign(task, args.owner) end
-  tables.set('title', task.id, row[6])
-  if row[7] ~= '' then tables.set('params', task.id, row[7]) end
+---Whatever only some rows have.
+---@param task Task
+---@param rest table
+---@param args table
+local function add_rest(task, rest, args)
+  if rest.linked then task.waits = task.waits + (scratch.marked('waits:', task.id) or 0) end
   if rest.texts then
     texts.set(task, rest.texts)
     if rest.texts.tags then texts.index_tags(task) end
   end
-  for _, id in ipairs(rest.outside or {}) do
-    local dependency = records.find(id)
-    plans.link(task, dependency)
-    if dependency.state ~= 'completed' then task.waits = task.waits + 1 end
+  for _, id in ipairs(rest.outside or NONE) do
+    local dependency = records.get(id)
+    dependencies.link(task, dependency)
+    if not states.releases_dependents[dependency.state] then task.waits = task.waits + 1 end
   end
   if rest.group then
-    family.name_group(task, rest.group ~= '' and rest.group or nil)
-  elseif rest.container and not parent then
-    task.more.last_order = args.count - 1
-    family.name_group(task, args.again and records.brief(args.name, 100) .. '-' .. task.id or args.name)
-    if args.name then tables.set('fingerprints', task.id, args.fingerprint) end
+    containers.name_group(task, rest.group ~= '' and rest.group or nil)
+  elseif rest.container and task.parent == '' then
+    task.extra.last_order = args.count - 1
+    containers.name_group(task, args.again and labels.brief(args.name, 100) .. '-' .. task.id or args.name)
+    if args.name then set('fingerprints', task.id, args.fingerprint) end
   end
-  if rest.container then family.make_container(task) end
-  if rest.past then restores.apply(task, rest.past) else states.offer(task) end
+  if rest.container then containers.make_container(task) end
 end
 
+---@param rows any[][]
+---@param args table
+---@param first integer the id of index 0
+local function add_rows(rows, args, first)
+  ---@type integer?, Task|false, string[]
+  local parent_index, parent, siblings = nil, false, {}
+  for i = 1, #rows do
+    local row = rows[i]
+    local rest = row[8]
+    if row[2] ~= parent_index then
+      if parent then containers.list_children(parent, siblings) end
+      parent_index, siblings = row[2], {}
+      parent = records.find(row[2] >= 0 and format('%d', first + row[2]) or args.parent or '')
+    end
+    local id = format('%d', first + row[1])
+    local task = records.create(id, row[4], row[5], rest and rest.more or {})
+    task.waits = row[3]
+    if parent then
+      local not_before = parent.extra.not_before
+      task.order, siblings[#siblings + 1] = args.first_order + row[1], id
+      if parent.waits > 0 then task.waits = task.waits + 1 end
+      if not_before and not (rest and rest.past) then
+        task.extra.not_before = math.max(not_before, task.extra.not_before or 0)
+      end
+      containers.count_child(task, parent)
+    end
+    if args.owner then checkouts.assign(task, args.owner) end
+    set('title', id, row[6])
+    if row[7] ~= '' then set('params', id, row[7]) end
+    if rest then add_rest(task, rest, args) end
+    if rest and rest.past then
+      add_imported.restore(task, rest.past)
+    elseif task.waits == 0 then
+      gate.offer(task)
+    end
+  end
+  if parent then containers.list_children(parent, siblings) end
+end
+
+---@param edges integer[]
+---@param first integer
 local function add_edges(edges, first)
-  local tasks, dependencies, ids = {}, {}, {}
+  local tasks, needs, ids = {}, {}, {}
   for i = 1, #edges do
     local index = edges[i]
-    local id = ids[index] or call.digits(first + index)
+    local id = ids[index] or format('%d', first + index)
     ids[index] = id
-    if i % 2 == 1 then tasks[(i + 1) / 2] = id else dependencies[i / 2] = id end
+    if i % 2 == 1 then
+      tasks[(i + 1) / 2] = id
+    else
+      needs[i / 2] = id
+    end
   end
-  tables.preload('dependencies', tasks)
-  tables.preload('dependents', dependencies)
+  hashes.preload('dependencies', tasks)
+  hashes.preload('dependents', needs)
+  local run_start = 1
   for i = 1, #tasks do
-    lists.append('dependencies', tasks[i], dependencies[i])
-    lists.append('dependents', dependencies[i], tasks[i])
+    id_lists.append('dependents', needs[i], tasks[i])
+    if tasks[i + 1] ~= tasks[i] then
+      if run_start == i then
+        id_lists.append('dependencies', tasks[i], needs[i])
+      else
+        id_lists.extend('dependencies', tasks[i], needs, run_start, i)
+      end
+      run_start = i + 1
+    end
   end
-  call.spent = call.spent + #tasks * 0.3
 end
 
-local function link_ahead(id, dependencies)
-  local waits = tonumber(steps.marked('waits:', id) or 0)
-  tables.preload('tasks', dependencies)
-  for _, dependency in ipairs(dependencies) do
-    lists.append('dependencies', id, dependency)
-    lists.append('dependents', dependency, id)
-    if records.find(dependency).state ~= 'completed' then waits = waits + 1 end
+---Links a task whose row has yet to come to some stored ones.
+---@param id string
+---@param needs string[]
+local function link_ahead(id, needs)
+  local waits = (scratch.marked('waits:', id) or 0) + 0
+  hashes.preload('tasks', needs)
+  id_lists.extend('dependencies', id, needs, 1, #needs)
+  for _, need in ipairs(needs) do
+    id_lists.append('dependents', need, id)
+    if not states.releases_dependents[records.get(need).state] then waits = waits + 1 end
   end
-  tables.set('scratch', 'waits:' .. id, call.digits(waits))
+  set('scratch', 'waits:' .. id, numbers.text(waits))
 end
 
-function steps.actions.add_chunk(number)
-  local args, first, part = steps.operation.args, steps.operation.outcome.first, chunk(number)
-  tables.set('scratch', 'chunk:' .. number, false)
-  if number < args.chunks then steps.push('add_chunk', number + 1) end
-  for _, row in ipairs(part.rows or {}) do
-    plans.add_row(row, args, first)
-  end
-  if part.dependent then link_ahead(call.digits(first + part.dependent), part.outside) end
-  if part.edges then add_edges(part.edges, first) end
+---@param number integer
+function add.add_chunk(number)
+  local args, first = continuations.run.args, continuations.run.outcome.first
+  local chunk = hashes.decode('scratch', 'chunk:' .. number)
+  set('scratch', 'chunk:' .. number, false)
+  if number < args.chunks then continuations.push(add.add_chunk, number + 1) end
+  if chunk.rows then add_rows(chunk.rows, args, first) end
+  if chunk.dependent then link_ahead(numbers.text(first + chunk.dependent), chunk.outside) end
+  if chunk.edges then add_edges(chunk.edges, first) end
 end
 
+---@param args table
 local function take_chunks(args)
   if not args.stage then
     for number, text in ipairs(args.inline) do
-      tables.set('scratch', 'chunk:' .. number, text)
+      set('scratch', 'chunk:' .. number, text)
     end
     args.inline = nil
     return
   end
-  local stage = call.prefix .. 'stage:' .. args.stage
-  if redis.call('HLEN', stage) ~= args.chunks then
+  local stage = keys.of('stage', args.stage)
+  if direct.call('HLEN', stage) ~= args.chunks then
     call.refuse('conflict', 'Part of the plan expired while it was being sent. Nothing was stored: submit it again.')
   end
-  redis.call('RENAME', stage, call.prefix .. 'scratch')
-  redis.call('PERSIST', call.prefix .. 'scratch')
-  steps.operation.stored, call.scratch_stored = true, true
+  continuations.run.stored, hashes.scratch_source = true, stage
+  writes.queue('RENAME', stage, keys.named.scratch)
+  writes.queue('PERSIST', keys.named.scratch)
 end
 
+---Refuses unless a stored group is this very plan.
+---@param main Task
+---@param args table
+local function require_same_plan(main, args)
+  local owner, way_out = checkouts.of(main), 'Choose another groupId, or delete its main task t' .. main.id
+  if hashes.get('fingerprints', main.id) ~= args.fingerprint and args.alike ~= main.id then
+    call.refuse('conflict', format('Group "%s" already exists with a different plan. %s.', args.name, way_out))
+  elseif
+    owner
+    and args.checkout
+    and args.has_handlers
+    and checkouts.describe(owner).tree ~= cjson.decode(args.checkout.description).tree
+  then
+    call.refuse(
+      'conflict',
+      format(
+        'Group "%s" was submitted from %s, and runs there. %s, or make a new run with --again.',
+        args.name,
+        checkouts.describe(owner).path,
+        way_out
+      )
+    )
+  end
+end
+
+---@type Phase
 local function check(args, outcome)
-  local existing = args.name and tables.get('groups', args.name)
+  local existing = args.name and hashes.get('groups', args.name)
   args.again = args.again and existing and true or nil
   if existing and not args.again then
-    local owner, way_out = checkouts.of(records.find(existing)), 'Choose another groupId, or delete its main task t' .. existing
-    if tables.get('fingerprints', existing) ~= args.fingerprint and args.alike ~= existing then
-      call.refuse('conflict', 'Group "' .. args.name .. '" already exists with a different plan. ' .. way_out .. '.')
-    elseif owner and args.checkout and checkouts.describe(owner).tree ~= cjson.decode(args.checkout.description).tree
-      and args.has_handlers then
-      call.refuse('conflict', 'Group "' .. args.name .. '" was submitted from ' .. checkouts.describe(owner).path
-        .. ', and runs there. ' .. way_out .. ', or make a new run with --again.')
-    end
+    require_same_plan(records.get(existing), args)
     outcome.first, outcome.repeated, args.inline = tonumber(existing), true, nil
-    if args.stage then call.write('UNLINK', call.prefix .. 'stage:' .. args.stage) end
+    if args.stage then writes.queue('UNLINK', keys.of('stage', args.stage)) end
     return
   end
-  if args.origin and tables.get('origins', args.origin) then
+  if args.origin and hashes.get('origins', args.origin) then
     call.refuse('conflict', 'The same file is being imported by someone else. Run the import again to finish it.')
   end
   take_chunks(args)
-  family.require_depth(args.levels)
+  containers.require_depth(args.levels)
   if args.group then args.parent = records.group(args.group).id end
   if args.parent then
     local parent = records.get(args.parent)
-    attempts.require_token(parent, args.token)
-    family.require_open(parent, args.levels, args.token)
+    gate.require_claim(parent, args.token)
+    containers.require_open(parent, args.levels, args.token)
   end
   for _, number in ipairs(args.checked) do
-    steps.push('check_outside', number)
+    continuations.push(add.check_outside, number)
   end
 end
 
-local function search(args)
-  if args.parent and #args.checked > 0 then cycles.search('f' .. args.parent, 'the new subtask') end
-end
-
-local function open_parent(parent, args)
-  if not parent.more.counts then
-    if args.token then attempts.adopt(parent, args.user, args.token) end
-    if args.token or parent.state == 'running' then
-      parent.succeeded, parent.reported = true, true
-      parent.more.expanded = args.token and parent.handler ~= '' or nil
-      attempts.close(parent, 'expanded')
-    end
-    family.make_container(parent)
+---@type Phase
+local function search_for_cycle(args, outcome)
+  if args.parent and args.checked[1] and not outcome.repeated then
+    cycles.search('f' .. args.parent, 'the new subtask')
   end
-  local main = records.find(parent.root)
-  args.first_order = (main.more.last_order or 0) + 1
-  main.more.last_order = args.first_order + args.count - 1
-  records.touch(main)
 end
 
-local function add(args, outcome)
+---Makes a task a container, which ends its attempt if it has one.
+---@param parent Task
+---@param args table
+local function split(parent, args)
+  if args.token and parent.state ~= 'running' then
+    attempts.adopt(parent, { role = 'caller', name = args.user, token = args.token })
+  end
+  if args.token or parent.state == 'running' then
+    parent.succeeded, parent.reported, parent.is_sampled = true, true, true
+    parent.extra.expanded = args.token and parent.handler ~= '' or nil
+    attempts.close(parent, 'expanded')
+  end
+  containers.make_container(parent)
+end
+
+---@type Phase
+local function store(args, outcome)
   if outcome.repeated then return end
-  local last = tables.counter('last_id')
-  outcome.first, args.first_order = last + 1, 0
-  tables.set('meta', 'last_id', call.digits(last + args.count))
-  local parent = args.parent and records.find(args.parent)
+  local last, parent = hashes.counter('last_id'), args.parent and records.get(args.parent)
+  set('meta', 'last_id', numbers.text(last + args.count))
+  if parent and not parent.counts then split(parent, args) end
+  outcome.first, args.first_order = last + 1, parent and containers.take_orders(parent, args.count) or 0
   args.owner = checkouts.register(args.checkout) or parent and checkouts.of(parent)
-  if parent then open_parent(parent, args) end
-  steps.push('add_chunk', 1)
+  continuations.push(add.add_chunk, 1)
 end
 
--- In: count, chunks, checked (the chunks with outside references), inline or stage, levels;
--- checkout; name, fingerprint, has_handlers and again for a named group, and alike for a main task that the caller has
--- found to be this plan's; parent or group, and token, to add to a stored task.
--- Out: the first id, the group's name, repeated if that was there already, and with `show` the first task.
-steps.operations.add = {
-  phases = { check, search, add },
+---In: count, chunks, checked (the chunks with outside references), inline or stage, levels, checkout. For a named group:
+---name, fingerprint, has_handlers, again, and alike for a main task that the caller has found to be this plan's. To add
+---to a stored task: parent or group, and token.
+---Out: the first id, the group's name, repeated if that was there already, and with `show` the first task.
+---@type Operation
+add.operations.add = {
+  phases = { check, search_for_cycle, store },
   reply = function(outcome, args)
-    local first = records.find(call.digits(outcome.first))
+    local first = records.find(numbers.text(outcome.first))
     return {
-      first = outcome.first, repeated = outcome.repeated, group_id = first and records.find(first.root).more.group or nil,
-      task = args.show and first and views.task(first) or nil,
+      first = outcome.first,
+      repeated = outcome.repeated,
+      group_id = first and records.get(first.root).extra.group or nil,
+      task = args.show and first and task_views.whole(first) or nil,
     }
   end,
 }
 
--- Holds chunks, unseen, until `add` takes them. They expire if it never does.
-steps.operations.stage = {
-  concurrent = true,
-  phases = { function(args)
-    local key = call.prefix .. 'stage:' .. args.stage
-    for i, text in ipairs(args.inline) do
-      call.batch('HSET', key, 'chunk:' .. (args.offset + i), text)
-    end
-    call.write('PEXPIRE', key, STAGE_LIFE)
-  end },
+---In: stage, offset, inline. Holds chunks, unseen, until `add` takes them. They expire if it never does.
+---@type Operation
+add.operations.stage = {
+  is_concurrent = true,
+  phases = {
+    function(args)
+      local key = keys.of('stage', args.stage)
+      for i, text in ipairs(args.inline) do
+        writes.batch('HSET', key, 'chunk:' .. (args.offset + i), text)
+      end
+      writes.queue('PEXPIRE', key, STAGE_LIFE)
+    end,
+  },
 }
 
-return plans
+return add

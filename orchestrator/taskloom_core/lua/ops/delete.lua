@@ -1,129 +1,180 @@
--- Deletes a task and all that is under it.
-local deletes = {}
+-- Deletes a task and all that is under it. Those tasks are "doomed", and any other is a survivor.
+local call = require('runtime.call')
+local containers = require('model.containers')
+local continuations = require('runtime.continuations')
+local delete_inheritance = require('ops.delete_inheritance')
+local dependencies = require('model.holds.dependencies')
+local gate = require('model.gate')
+local hashes = require('runtime.hashes')
+local id_lists = require('runtime.id_lists')
+local labels = require('model.labels')
+local records = require('model.records')
+local result_positions = require('model.result_positions')
+local scratch = require('runtime.scratch')
+local state_index = require('model.state_index')
+local states = require('model.states')
+local task_views = require('reads.task_views')
+local texts = require('model.texts')
+local walks = require('model.walks')
+local writes = require('runtime.writes')
 
-function steps.visitors.doom(task)
-  if steps.collect('doomed', task.id) then steps.each('children', task.id, 'doom') end
-end
-
-function steps.visitors.refuse_survivor(dependent, id)
-  if steps.marked('doomed', dependent.id) then return end
-  call.refuse('conflict', records.label(dependent) .. ' depends on ' .. records.label(records.find(id))
-    .. ', which this would delete. Remove that dependency first'
-    .. (steps.operation.name == 'delete' and ', or pass force.' or '.'))
-end
-
-function steps.visitors.check_doomed(task)
-  steps.each('dependents', task.id, 'refuse_survivor', task.id)
-end
-
-local function refuse_needed(dependent)
-  call.refuse('conflict', records.label(dependent) .. ' has not completed, and needs the result of '
-    .. records.label(records.find(steps.operation.args.id)) .. '. Wait for it, or pass force.')
-end
-
-function steps.visitors.refuse_unfinished(dependent)
-  if dependent.state ~= 'completed' then refuse_needed(dependent) end
-end
-
-function steps.visitors.refuse_referring(dependent, id)
-  for _, source in ipairs(dependent.state ~= 'completed' and texts.sources(dependent) or {}) do
-    if source == id then refuse_needed(dependent) end
-  end
-end
-
--- Dependents are given a task's result, and so are those of its containers, as part of theirs.
-local function check_result(task)
-  if not tables.get('result', task.id) then return steps.each('dependents', task.id, 'refuse_referring', task.id) end
-  while task do
-    steps.each('dependents', task.id, 'refuse_unfinished')
-    task = records.parent(task)
-  end
-end
-
--- Drops every doomed id from a surviving task's list, in one pass however many there are.
-function steps.actions.tidy(list, id, number)
-  local text, more = lists.page(list, id, number)
-  if more then steps.push('tidy', list, id, number + 1) end
-  lists.replace_page(list, id, number, (string.gsub(text, ' (%d+)', function(other)
-    return steps.marked('doomed', other) and '' or nil
-  end)))
-end
+local delete = { operations = {} }
 
 local OPPOSITE = { dependencies = 'dependents', dependents = 'dependencies' }
 
-function steps.actions.cut_edges(list, id, number, releases)
-  local text, more = lists.page(list, id, number)
-  if more then steps.push('cut_edges', list, id, number + 1, releases) end
-  for other in string.gmatch(text, '%d+') do
-    call.spent = call.spent + 0.1
-    if not steps.marked('doomed', other) then
-      if steps.mark(list, other) then steps.push('tidy', OPPOSITE[list], other, 1) end
-      if releases then steps.visitors.shift(records.find(other), -1) end
+---@param task Task
+function delete.doom(task)
+  if scratch.collect('doomed', task.id) then walks.each('children', task.id, delete.doom) end
+end
+
+---@param dependent Task
+---@param id string
+function delete.refuse_survivor(dependent, id)
+  if scratch.marked('doomed', dependent.id) then return end
+  local way_out = continuations.run.name == 'delete' and ', or pass force' or ''
+  call.refuse(
+    'conflict',
+    string.format(
+      '%s depends on %s, which this would delete. Remove that dependency first%s.',
+      labels.of(dependent),
+      labels.of(records.get(id)),
+      way_out
+    )
+  )
+end
+
+---@param task Task
+function delete.require_no_dependents(task) walks.each('dependents', task.id, delete.refuse_survivor, task.id) end
+
+---@param dependent Task
+function delete.refuse_unfinished(dependent)
+  if states.releases_dependents[dependent.state] then return end
+  local needed = labels.of(records.get(continuations.run.args.id))
+  call.refuse(
+    'conflict',
+    string.format(
+      '%s has not completed, and needs the result of %s. Wait for it, or pass force.',
+      labels.of(dependent),
+      needed
+    )
+  )
+end
+
+---@param dependent Task
+---@param id string
+function delete.refuse_referring(dependent, id)
+  for _, source in ipairs(texts.sources(dependent)) do
+    if source == id then delete.refuse_unfinished(dependent) end
+  end
+end
+
+---Dependents are given a task's result, and so are those of its containers, as part of theirs.
+---@param task Task
+local function require_result_unneeded(task)
+  if not hashes.get('result', task.id) then
+    return walks.each('dependents', task.id, delete.refuse_referring, task.id)
+  end
+  ---@type Task|false
+  local holder = task
+  while holder do
+    walks.each('dependents', holder.id, delete.refuse_unfinished)
+    holder = records.parent(holder)
+  end
+end
+
+---Drops every doomed id from a survivor's list, in one pass however many there are.
+---@param list string
+---@param id string
+---@param number integer
+function delete.tidy_list(list, id, number)
+  local text, has_more = id_lists.page(list, id, number)
+  if has_more then continuations.push(delete.tidy_list, list, id, number + 1) end
+  id_lists.replace_page(
+    list,
+    id,
+    number,
+    (string.gsub(text, ' (%d+)', function(other) return scratch.marked('doomed', other) and '' or nil end))
+  )
+end
+
+---@param list string
+---@param id string
+---@param number integer
+---@param was_waited_for boolean
+function delete.cut_page(list, id, number, was_waited_for)
+  local text, has_more = id_lists.page(list, id, number)
+  if has_more then continuations.push(delete.cut_page, list, id, number + 1, was_waited_for) end
+  for _, other in ipairs(id_lists.split(text)) do
+    if not scratch.marked('doomed', other) then
+      if scratch.mark(list, other) then continuations.push(delete.tidy_list, OPPOSITE[list], other, 1) end
+      if was_waited_for then dependencies.shift(records.get(other), -1) end
     end
   end
 end
 
-function steps.visitors.cut(task)
-  if tables.get('dependencies', task.id) then steps.push('cut_edges', 'dependencies', task.id, 1, false) end
-  if tables.get('dependents', task.id) then steps.push('cut_edges', 'dependents', task.id, 1, task.state ~= 'completed') end
+---@param task Task
+function delete.cut_edges_of(task)
+  if hashes.get('dependencies', task.id) then continuations.push(delete.cut_page, 'dependencies', task.id, 1, false) end
+  if hashes.get('dependents', task.id) then
+    continuations.push(delete.cut_page, 'dependents', task.id, 1, not states.releases_dependents[task.state])
+  end
 end
 
-function steps.visitors.erase(task)
+---@param task Task
+function delete.erase_one(task)
   local id = task.id
-  tickets.set(task, '')
   texts.delete(task)
   for _, list in ipairs({ 'dependencies', 'dependents', 'children' }) do
-    lists.clear(list, id)
+    id_lists.clear(list, id)
   end
-  if task.more.group then
-    tables.set('groups', task.more.group, false)
-    tables.set('fingerprints', id, false)
-    call.batch('ZREM', lanes.key('groups'), lanes.member(id, id))
+  if task.extra.group then
+    hashes.set('groups', task.extra.group, false)
+    hashes.set('fingerprints', id, false)
+    writes.batch('ZREM', state_index.key('groups'), state_index.member(id, id))
   end
-  task.state, task.token, task.due = 'deleted', '', 0
-  records.touch(task)
-  steps.report('deleted', id)
+  gate.apply(task, 'delete', gate.ENGINE)
+  continuations.report('deleted', id)
 end
 
-function deletes.cut()
-  steps.each('scratch', 'doomed', 'cut')
-end
+---The two phases that remove the doomed tasks, in this order.
+function delete.cut_edges() walks.each('scratch', 'doomed', delete.cut_edges_of) end
 
-function deletes.erase()
-  steps.each('scratch', 'doomed', 'erase')
-end
+function delete.erase() walks.each('scratch', 'doomed', delete.erase_one) end
 
--- In: id, force. Out: deleted, unblocked, auto_completed.
-steps.operations.delete = {
+---In: id, force. Out: the ids deleted and their count, and what that unblocked and completed.
+---@type Operation
+delete.operations.delete = {
   phases = {
     function(args)
       local task = records.get(args.id)
-      if not args.force and task.more.counts and family.size(task) > 0 then
-        call.refuse('conflict', records.label(task) .. ' has subtasks. Pass force to delete it with all of them.')
+      if not args.force and containers.size(task) > 0 then
+        call.refuse('conflict', labels.of(task) .. ' has subtasks. Pass force to delete it with all of them.')
       end
-      steps.visitors.doom(task)
+      delete.doom(task)
     end,
     function(args)
       if args.force then return end
-      local task = records.find(args.id)
-      if task.state == 'completed' then check_result(task) else steps.visitors.check_doomed(task) end
+      local task = records.get(args.id)
+      if states.releases_dependents[task.state] then
+        require_result_unneeded(task)
+      else
+        delete.require_no_dependents(task)
+      end
     end,
-    inheritance.trace,
-    inheritance.check_size,
-    function(args) positions.check(records.find(args.id)) end,
-    inheritance.hand_over,
-    deletes.cut,
-    function(args)
-      family.detach(records.find(args.id))
-    end,
-    deletes.erase,
+    delete_inheritance.trace,
+    delete_inheritance.check_size,
+    function(args) result_positions.check(records.get(args.id)) end,
+    delete_inheritance.hand_over,
+    delete.cut_edges,
+    function(args) containers.detach(records.get(args.id)) end,
+    delete.erase,
   },
   reply = function(outcome, args)
     outcome.id = args.id
-    local reply = views.change(outcome)
+    local reply = task_views.change(outcome)
     reply.ids, reply.count = outcome.deleted.ids, outcome.deleted.count
     return reply
   end,
 }
 
-return deletes
+return delete

@@ -1,153 +1,191 @@
 -- When tasks are deleted, those that waited for them go on waiting for whatever they waited for.
 --
--- A deleted task that a surviving one depends on is a source, and that survivor is its heir. A source's upstream is
--- found as in cycles.lua, through the starts ("s7") and finishes ("f7") of the tasks that go with it.
+-- A doomed task that a survivor depends on is a source, and that survivor is its heir. A source's upstream is found as
+-- in cycles.lua, through the starts ("s7") and finishes ("f7") of the doomed tasks.
+local call = require('runtime.call')
+local constants = require('constants')
+local continuations = require('runtime.continuations')
+local dependencies = require('model.holds.dependencies')
+local hashes = require('runtime.hashes')
+local id_lists = require('runtime.id_lists')
+local labels = require('model.labels')
+local records = require('model.records')
+local scratch = require('runtime.scratch')
+local states = require('model.states')
+local walks = require('model.walks')
+
 local inheritance = {}
 
-local visitors, actions = steps.visitors, steps.actions
+---@param source string
+---@return string # the name of its upstream's list in `scratch`
+local function upstream_of(source) return 'upstream' .. source .. '/' end
 
-local function upstream_of(source)
-  return 'upstream' .. source .. '/'
-end
+---@return Task
+local function deleted_task() return records.get(continuations.run.args.id) end
 
+---@param task Task|false
+---@param container_id string
+---@return boolean
 local function is_within(task, container_id)
   while task and task.id ~= container_id do
     task = records.parent(task)
   end
-  return task
+  return task ~= false
 end
 
-local function spend(amount)
-  local operation = steps.operation
-  operation.inherited = (operation.inherited or 0) + amount
-  if operation.inherited > MOST_INHERITED then
-    call.refuse('invalid', 'The tasks that depend on ' .. records.label(records.find(operation.args.id))
-      .. ' would inherit its dependencies, and that comes to more than the limit of ' .. MOST_INHERITED
-      .. '. Change their dependencies first, or delete them too.')
+---@param amount number
+local function count_towards_limit(amount)
+  local args = continuations.run.args
+  args.inherited = (args.inherited or 0) + amount
+  if args.inherited > constants.MOST_INHERITED then
+    call.refuse(
+      'invalid',
+      string.format(
+        'The tasks that depend on %s would inherit its dependencies, and that comes to more than the limit of %d. Change their dependencies first, or delete them too.',
+        labels.of(deleted_task()),
+        constants.MOST_INHERITED
+      )
+    )
   end
 end
 
+---@param source string
+---@param node string
 local function reach(source, node)
-  if steps.mark('traced' .. source, node) then steps.push('trace_upstream', source, node) end
+  if scratch.mark('traced' .. source, node) then continuations.push(inheritance.trace_from, source, node) end
 end
 
-function visitors.trace_needed(task, source)
-  if steps.marked('doomed', task.id) then return reach(source, 'f' .. task.id) end
-  steps.collect(upstream_of(source), task.id)
+---@param task Task one that the source waits for
+---@param source string
+function inheritance.trace_needed(task, source)
+  if scratch.marked('doomed', task.id) then return reach(source, 'f' .. task.id) end
+  scratch.collect(upstream_of(source), task.id)
 end
 
-function actions.trace_upstream(source, node)
+---@param source string
+---@param node string
+function inheritance.trace_from(source, node)
   local id = string.sub(node, 2)
-  spend(0.5)
+  count_towards_limit(0.5)
   if string.sub(node, 1, 1) == 'f' then
-    steps.each('children', id, 'trace_needed', source)
+    walks.each('children', id, inheritance.trace_needed, source)
     return reach(source, 's' .. id)
   end
-  steps.each('dependencies', id, 'trace_needed', source)
-  local parent = records.find(id).parent
-  if parent ~= '' and steps.marked('doomed', parent) then reach(source, 's' .. parent) end
+  walks.each('dependencies', id, inheritance.trace_needed, source)
+  local parent = records.get(id).parent
+  if parent ~= '' and scratch.marked('doomed', parent) then reach(source, 's' .. parent) end
 end
 
-function visitors.note_heir(dependent, source)
-  if not steps.marked('doomed', dependent.id) and steps.collect('sources', source) then reach(source, 'f' .. source) end
-end
-
-function visitors.find_heirs(task)
-  steps.each('dependents', task.id, 'note_heir', task.id)
-end
-
--- The lists that an heir inherits: its source's upstream, and the dependencies of the containers that held the
--- source and don't hold the heir.
-local function legacies(heir, source)
-  local found, holds_heir = { { 'scratch', upstream_of(source) } }, {}
-  while heir do
-    holds_heir[heir.id], heir = true, records.parent(heir)
+---@param dependent Task
+---@param source string
+function inheritance.note_heir(dependent, source)
+  if not scratch.marked('doomed', dependent.id) and scratch.collect('sources', source) then
+    reach(source, 'f' .. source)
   end
-  local container = records.parent(records.find(steps.operation.args.id))
-  while container and not holds_heir[container.id] do
+end
+
+---@param source Task
+---@param visit Visitor
+function inheritance.each_heir(source, visit) walks.each('dependents', source.id, visit, source.id) end
+
+---The lists that an heir inherits, as {hash, id}: its source's upstream, and the dependencies of the containers that
+---held the source and don't hold the heir.
+---@param heir Task
+---@param source string
+---@return string[][]
+local function legacies(heir, source)
+  if scratch.marked('doomed', heir.id) then return {} end
+  local found, container = { { 'scratch', upstream_of(source) } }, records.parent(deleted_task())
+  while container and not is_within(heir, container.id) do
     found[#found + 1], container = { 'dependencies', container.id }, records.parent(container)
   end
   return found
 end
 
-local function count(list, id)
-  local text = lists.text(list, id)
-  call.spent = call.spent + #text / 500
-  spend(select(2, string.gsub(text, ' ', '')))
-end
-
-function visitors.count_legacies(heir, source)
-  if steps.marked('doomed', heir.id) then return end
+---@param heir Task
+---@param source string
+function inheritance.count_legacies(heir, source)
   for _, legacy in ipairs(legacies(heir, source)) do
-    count(legacy[1], legacy[2])
+    count_towards_limit(id_lists.count(id_lists.text(legacy[1], legacy[2])))
   end
 end
 
--- An heir that waited `through` a container still waits for what is in that, and takes only what is unfinished outside it.
-function actions.inherit(heir_id, source, list, id, number, through)
-  local text, more = lists.page(list, id, number)
-  if more then steps.push('inherit', heir_id, source, list, id, number + 1, through) end
-  local heir, ids = records.find(heir_id), lists.split(text)
-  local known, was_waiting = lists.among('dependencies', heir_id, ids), records.find(source).state ~= 'completed'
+function inheritance.count_upstream()
+  count_towards_limit(id_lists.count(id_lists.text('scratch', upstream_of(deleted_task().id))))
+end
+
+---@param heir_id string
+---@param source string
+---@param legacy string[]
+---@param number integer
+---@param through? string a container that the heir depends on. It still waits for what is in that.
+function inheritance.inherit_page(heir_id, source, legacy, number, through)
+  local text, has_more = id_lists.page(legacy[1], legacy[2], number)
+  if has_more then continuations.push(inheritance.inherit_page, heir_id, source, legacy, number + 1, through) end
+  local heir, ids, releases = records.get(heir_id), id_lists.split(text), states.releases_dependents
+  local known, was_waiting = id_lists.among('dependencies', heir_id, ids), not releases[records.get(source).state]
   for _, other in ipairs(ids) do
-    local dependency = records.find(other)
-    local is_done = dependency.state == 'completed'
+    local dependency = records.get(other)
+    local is_done = releases[dependency.state]
     -- An heir that its source had released may have started, so nothing unfinished is put in its way.
-    if not known[other] and (is_done or was_waiting) and not (through and (is_done or is_within(dependency, through))) then
-      plans.link(heir, dependency)
-      visitors.shift(heir, is_done and 0 or 1)
-      call.spent = call.spent + 0.3
+    if
+      not known[other]
+      and (is_done or was_waiting)
+      and not (through and (is_done or is_within(dependency, through)))
+    then
+      dependencies.link(heir, dependency)
+      dependencies.shift(heir, is_done and 0 or 1)
     end
   end
 end
 
-function visitors.hand_legacies(heir, source)
-  if steps.marked('doomed', heir.id) then return end
+---@param heir Task
+---@param source string
+function inheritance.hand_legacies(heir, source)
   for _, legacy in ipairs(legacies(heir, source)) do
-    if tables.get(legacy[1], legacy[2]) then steps.push('inherit', heir.id, source, legacy[1], legacy[2], 1) end
+    if hashes.get(legacy[1], legacy[2]) then
+      continuations.push(inheritance.inherit_page, heir.id, source, legacy, 1)
+    end
   end
 end
 
-function visitors.each_heir(source, visitor)
-  steps.each('dependents', source.id, visitor, source.id)
+---@param heir Task
+---@param through string
+function inheritance.hand_upstream(heir, through)
+  local source = deleted_task().id
+  continuations.push(inheritance.inherit_page, heir.id, source, { 'scratch', upstream_of(source) }, 1, through)
 end
 
--- Those that depend on a container also waited for each unfinished task in it. Visits them, and says if there are any.
-local function each_indirect_heir(visitor)
-  local task, found = records.find(steps.operation.args.id), false
-  local container = task.state ~= 'completed' and task.state ~= 'cancelled' and records.parent(task)
+---The containers of the deleted task that have dependents. Those waited for it too, unless it was closed.
+---@return string[] ids
+local function awaited_containers()
+  local ids, task = {}, deleted_task()
+  local container = not states.is_closed[task.state] and records.parent(task)
   while container do
-    found = found or tables.get('dependents', container.id)
-    if visitor then steps.each('dependents', container.id, visitor, container.id) end
-    container = records.parent(container)
+    ids[#ids + 1], container = hashes.get('dependents', container.id) and container.id or nil, records.parent(container)
   end
-  return found
+  return ids
 end
 
-function visitors.count_upstream()
-  count('scratch', upstream_of(steps.operation.args.id))
+---@param direct Visitor for each heir, with its source
+---@param indirect Visitor for each dependent of an awaited container, with that container
+local function each_heir(direct, indirect)
+  walks.each('scratch', 'sources', inheritance.each_heir, direct)
+  for _, id in ipairs(hashes.get('scratch', upstream_of(deleted_task().id)) and awaited_containers() or {}) do
+    walks.each('dependents', id, indirect, id)
+  end
 end
 
-function visitors.hand_upstream(heir, through)
-  local source = steps.operation.args.id
-  steps.push('inherit', heir.id, source, 'scratch', upstream_of(source), 1, through)
-end
+-- The phases, in this order. Only the last writes.
 
--- The phases of a deletion, in this order. Only the last writes.
-
+---@type Phase
 function inheritance.trace(args)
-  steps.each('scratch', 'doomed', 'find_heirs')
-  if each_indirect_heir() then reach(args.id, 'f' .. args.id) end
+  walks.each('scratch', 'doomed', inheritance.each_heir, inheritance.note_heir)
+  if awaited_containers()[1] then reach(args.id, 'f' .. args.id) end
 end
 
-function inheritance.check_size(args)
-  steps.each('scratch', 'sources', 'each_heir', 'count_legacies')
-  if tables.get('scratch', upstream_of(args.id)) then each_indirect_heir('count_upstream') end
-end
+function inheritance.check_size() each_heir(inheritance.count_legacies, inheritance.count_upstream) end
 
-function inheritance.hand_over(args)
-  steps.each('scratch', 'sources', 'each_heir', 'hand_legacies')
-  if tables.get('scratch', upstream_of(args.id)) then each_indirect_heir('hand_upstream') end
-end
+function inheritance.hand_over() each_heir(inheritance.hand_legacies, inheritance.hand_upstream) end
 
 return inheritance

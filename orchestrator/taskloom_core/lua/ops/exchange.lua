@@ -1,112 +1,196 @@
--- A worker's one call: record every finished slot and claim for every free one.
---
--- In: session, worker, turn, handlers, free, done, and optionally checkout, directory, directories, verify or job.
---   directory  the id of the one in which its handlers run, but for those that `directories` names
---   done    {id, token, 'completed', result} | {id, token, 'failed', error, traceback, retry, attempts allowed}
---           | {id, token, 'interrupted'}
---   turn    counts the session's calls. A repeat claims nothing and gets the same tasks again.
---   verify  also return the tokens that the session still holds, and the revoked ones that it has not reported on
---   alone   the handlers that need a process of their own. A task of one, or one that was in a crash, gets a session of its own.
---   job     claim only this ticket, which a stock RQ worker has taken off its queue
--- Out: tasks as [id, token, handler, attempt, epoch, params, timeout, sources, once], again, held, revoked.
+-- A worker's one call: record every finished slot, and claim for every free one.
+local attempts = require('model.attempts')
+local call = require('runtime.call')
+local checkouts = require('model.checkouts')
+local direct = require('runtime.direct')
+local dispatch = require('model.dispatch')
+local gate = require('model.gate')
+local hashes = require('runtime.hashes')
+local layout = require('rq.layout')
+local numbers = require('runtime.numbers')
+local rate_limits = require('model.rate_limits')
+local records = require('model.records')
+local retries = require('model.retries')
+local sessions = require('model.sessions')
+local tickets = require('rq.tickets')
+local writes = require('runtime.writes')
 
-local function finish(args)
-  if #args.done > 1 then
-    local ids = views.map(args.done, function(report) return report[1] end)
-    tables.preload('tasks', ids)
-    tables.preload('dependents', ids)
+local exchange = { operations = {} }
+
+local NONE, SAMPLED_A_SECOND = {}, layout.KEPT.finished
+local digits, find, apply = numbers.digits, records.find, gate.apply
+
+---Its handler has stopped, so the task may start again.
+---@param task Task|false
+---@param token string one that has been revoked, or spent
+local function acknowledge(task, token)
+  if task and task.extra.stopping == token then
+    task.extra.stopping = nil
+    records.touch(task)
   end
-  for _, report in ipairs(args.done) do
-    local task, outcome = records.find(report[1]), report[3]
-    if task and task.token == report[2] and (task.state == 'running' or outcome ~= 'interrupted') then
-      task.reported = true
-      if task.state ~= 'running' then attempts.adopt(task, args.worker, report[2]) end
-      if outcome == 'completed' then
-        attempts.complete(task, report[4] ~= 'null' and report[4])
-      elseif outcome == 'failed' then
-        attempts.fail(task, report[4], report[5] or nil, report[6], report[7])
-      else
-        attempts.release(task, outcome)
-      end
-    elseif task and task.more.stopping == report[2] then
-      task.more.stopping = nil
-      records.touch(task)
+  writes.batch('SREM', attempts.stopping_key(token), token)
+end
+
+---@param done any[][]
+---@param actor Actor
+---@param samples integer how many more finished tickets RQ may be shown
+---@return table<string, ''> ended by id
+---@return integer samples
+local function record(done, actor, samples)
+  local ended = {}
+  if done[2] then
+    local ids = {}
+    for i = 1, #done do
+      ids[i] = done[i][1]
     end
-    if not (task and task.reported) then call.batch('SREM', attempts.stopping_key(report[2]), report[2]) end
+    hashes.preload('tasks', ids)
+    hashes.preload('dependents', ids)
   end
-  args.done = nil
+  for i = 1, #done do
+    local report = done[i]
+    local task, token, outcome = find(report[1]), report[2], report[3]
+    if not task or task.token ~= token or outcome == 'interrupted' and task.state ~= 'running' then
+      acknowledge(task, token)
+    else
+      task.reported, actor.token, ended[report[1]] = true, token, ''
+      if outcome == 'completed' then
+        if samples > 0 then
+          task.is_sampled, samples = true, samples - 1
+        end
+        apply(task, 'succeed', actor, report[4] ~= 'null' and report[4] or nil)
+      elseif outcome == 'failed' then
+        apply(
+          task,
+          'fail',
+          actor,
+          { error = report[4], traceback = report[5] or nil, retry = report[6], allowed = report[7] or nil }
+        )
+      else
+        apply(task, 'release', actor, outcome)
+      end
+    end
+  end
+  return ended, samples
 end
 
-local function claim_job(args, outcome)
-  local task = tickets.task(args.job)
+---@type Phase
+local function finish(args)
+  local stored = hashes.get('sessions', args.session)
+  local turn, second, sampled, held = string.match(stored or sessions.NEW, '^(%d+) (%d+) (%d+)|(.*)')
+  if args.done[1] then
+    local now = string.sub(call.clock, 1, -4)
+    local ended, samples =
+      record(args.done, { role = 'worker', name = args.worker }, SAMPLED_A_SECOND - (second == now and sampled or 0))
+    second, sampled, held = now, digits[SAMPLED_A_SECOND - samples], string.gsub(held, ' (%d+)', ended)
+  end
+  args.done, args.last_turn, args.rest_of_session =
+    nil, stored and turn + 0, ' ' .. second .. ' ' .. sampled .. '|' .. held
+end
+
+---A stock worker has already taken the ticket off its queue, and can run no other.
+---@param claiming Claiming
+---@param job string
+local function claim_job(claiming, job)
+  local task, offer = tickets.task(job), claiming.offer
   if not task or task.ticket ~= 'queued' and task.ticket ~= 'failed' then return end
-  task.in_queue = false
-  if task.state == 'failed' then return resets.retry(task) end
-  local allowed, wait = dispatch.allowance(task.handler)
-  local offered = false
-  for _, handler in ipairs(args.handlers) do
-    offered = offered or handler == task.handler
+  task.is_off_queue = true
+  if task.ticket == 'failed' then return retries.reopen(task) end
+  local may_run, allowed, wait = false, rate_limits.allowance(task.handler)
+  for _, handler in ipairs(offer.handlers) do
+    may_run = may_run or handler == task.handler
   end
-  offered = offered and checkouts.allows(checkouts.of(task), task.handler, args.checkout) and not attempts.is_stopping(task)
-  -- A stock worker can't skip a queue, so what it may not run steps aside for a while.
-  if not offered or allowed <= 0 then return states.schedule(task, call.now + math.min(offered and wait or dispatch.POSTPONED, 60000)) end
-  task.stock = true
-  dispatch.start(task, args)
-  outcome.claimed[1] = task.id
+  may_run = may_run
+    and checkouts.allows(checkouts.of(task), task.handler, offer.checkout)
+    and not attempts.is_stopping(task)
+  -- It can't skip a queue, so what it may not run steps aside for a while.
+  if not may_run or allowed <= 0 then
+    return apply(task, 'postpone', gate.ENGINE, call.now + (may_run and wait or dispatch.POSTPONED))
+  end
+  claiming.actor.is_stock = true
+  dispatch.start(task, offer, claiming.actor, claiming.turn)
+  claiming.claimed[1] = task
 end
 
+---@type Phase
 local function claim(args, outcome)
-  outcome.claimed = {}
-  local last = tables.get('sessions', args.session)
-  if not last then return end
-  local turn, ids = string.match(last, '^(%d+)(.*)')
-  args.turn_text = call.digits(args.turn)
-  if args.turn <= tonumber(turn) then
-    if args.turn == tonumber(turn) and args.turn > 0 then outcome.claimed = lists.split(ids) end
+  local ids, last_turn = {}, args.last_turn
+  outcome.claimed = ids
+  if not last_turn then return end -- its lease has lapsed
+  if args.turn <= last_turn then
+    hashes.set('sessions', args.session, numbers.text(last_turn) .. args.rest_of_session)
+    for i, task in ipairs(args.turn == last_turn and select(2, sessions.held(args.session)) or NONE) do
+      ids[i] = task.id
+    end
     return
   end
-  if args.job then claim_job(args, outcome) elseif args.free > 0 then dispatch.claim(args, outcome) end
-  tables.set('sessions', args.session, args.turn_text .. ' ' .. table.concat(outcome.claimed, ' '))
+  ---@type Claiming
+  local claiming = {
+    offer = args,
+    actor = { role = 'worker', name = args.worker, directory = '' },
+    turn = numbers.text(args.turn),
+    claimed = {},
+    bytes = 0,
+  }
+  if args.job then
+    claim_job(claiming, args.job)
+  elseif args.free > 0 then
+    dispatch.claim(claiming)
+  end
+  for i = 1, #claiming.claimed do
+    ids[i] = claiming.claimed[i].id
+  end
+  outcome.again = claiming.again
+  hashes.set(
+    'sessions',
+    args.session,
+    claiming.turn .. args.rest_of_session .. (ids[1] and ' ' .. table.concat(ids, ' ') or '')
+  )
 end
 
+---@param task Task
+---@return string
+local function assignment(task)
+  local id, extra = task.id, task.extra
+  -- stylua: ignore
+  return '["t' .. id .. '","' .. task.token .. '","' .. task.handler .. '",' .. digits[task.attempts] .. ',"'
+    .. digits[task.created] .. '-' .. digits[extra.resets or 0] .. '",' .. (hashes.get('params', id) or '{}') .. ','
+    .. (extra.timeout or 'null') .. ',' .. (extra.sources and hashes.get('sources', id) or 'null')
+    .. (extra.once and ',true]' or ',false]')
+end
+
+---@param outcome table
+---@param args table
+---@return string
 local function reply(outcome, args)
-  local rows, prefix, prefix_alone = {}, args.session .. '.', args.session .. '-'
-  for _, id in ipairs(outcome.claimed) do
-    local task = records.find(id)
-    local start = task and task.state == 'running' and string.sub(task.token, 1, #prefix)
-    if start == prefix or start == prefix_alone then
-      local more = task.more
-      rows[#rows + 1] = '["t' .. id .. '","' .. task.token .. '","' .. task.handler .. '",' .. call.digits(task.attempts) .. ',"'
-        .. call.digits(task.created) .. '-' .. call.digits(more.resets or 0) .. '",' .. (tables.get('params', id) or '{}') .. ','
-        .. (more.timeout or 'null') .. ',' .. (more.sources and tables.get('sources', id) or 'null') .. (more.once and ',true]' or ',false]')
+  local rows, verified = {}, ''
+  for i = 1, #outcome.claimed do
+    local task = find(outcome.claimed[i])
+    -- If this exchange was suspended, someone may have changed the task before its caller came for the reply.
+    if task and tickets.IS_RUNNING[task.ticket] and string.find(task.token, args.session, 1, true) == 1 then
+      rows[#rows + 1] = assignment(task)
     end
   end
-  local verified = ''
   if args.verify then
-    local held = views.map(crew.held(args.session), function(id) return records.find(id).token end)
-    verified = ',' .. cjson.encode(held) .. ',' .. cjson.encode(redis.call('SMEMBERS', attempts.stopping_key(args.session)))
+    local tokens = {}
+    for i, task in ipairs((sessions.held(args.session))) do
+      tokens[i] = task.token
+    end
+    verified = ','
+      .. cjson.encode(tokens)
+      .. ','
+      .. cjson.encode(direct.call('SMEMBERS', attempts.stopping_key(args.session)))
   end
   return '[[' .. table.concat(rows, ',') .. '],' .. (outcome.again or 'null') .. verified .. ']'
 end
 
-steps.operations.exchange = { phases = { finish, claim }, quiet = true, reply = reply }
+---In: an Offer (see dispatch.lua), done, and optionally verify or job.
+---  done    {id, token, 'completed', result}, {id, token, 'failed', error, traceback, retry, attempts allowed}
+---          or {id, token, 'interrupted'}
+---  turn    counts the session's calls. A repeat claims nothing and gets the same tasks again, and 0 only reports.
+---  verify  also return the tokens that the session holds, and the revoked ones that it has not reported on
+---  job     claim only this ticket
+---Out: [tasks, again, held, revoked], each task as [id, token, handler, attempt, epoch, params, timeout, sources, once].
+---@type Operation
+exchange.operations.exchange = { phases = { finish, claim }, is_quiet = true, reply = reply }
 
--- In: id, token, text. Replaces what a running attempt shows as its progress or output.
-steps.operations.progress = {
-  phases = { function(args)
-    local task = records.find(args.id)
-    if task and task.token == args.token then
-      tables.set('progress', task.id, args.text)
-      records.announce(task)
-    end
-  end },
-}
-
--- In: id, token, worker, text. Adds a note for the attempt that holds the token, and changes nothing else.
-steps.operations.note = {
-  phases = { function(args)
-    local task = records.get(args.id)
-    attempts.require_token(task, args.token)
-    texts.note(task, args.worker, args.text)
-  end },
-}
+return exchange

@@ -1,63 +1,89 @@
--- The sweep: what nobody asked for but time or RQ's tools have made necessary. Any process may run it.
---
--- Out: again, the milliseconds until there is more to do, if that is known.
+-- The sweep: what nobody asked for, but time or RQ's tools have made necessary. Any process may run it.
+local budget = require('runtime.budget')
+local call = require('runtime.call')
+local clock_changes = require('model.clock_changes')
+local direct = require('runtime.direct')
+local hashes = require('runtime.hashes')
+local keys = require('runtime.keys')
+local layout = require('rq.layout')
+local loads = require('rq.loads')
+local memory_pressure = require('model.memory_pressure')
+local records = require('model.records')
+local retries = require('model.retries')
+local sessions = require('model.sessions')
+local state_index = require('model.state_index')
+local tickets = require('rq.tickets')
+local timers = require('model.timers')
+local writes = require('runtime.writes')
 
-local CHECKED_A_SWEEP = 100
-local HURRIED = 25
-local HANDLERS_A_SWEEP = 20
+local sweep = { operations = {} }
+
+local CHECKED_A_SWEEP, HANDLERS_A_SWEEP = 100, 20
+local HURRIED = 25 -- milliseconds until the next sweep, while tickets are known to be missing
 -- How long a ticket may be off its queue before it counts as dropped, as by a stock worker that died.
 local TICKET_PATIENCE = 10000
 
-local function check_ticket(task, empty)
-  local job, queue = rq.job_id(task.id, task.serial), rq.queue(tickets.route(task), task.priority)
-  local status = rq.status(job)
-  if not status or status == 'canceled' then
-    task.in_queue = false
-    steps.visitors.cancel(task)
-    return true
-  end
-  if task.ticket == 'started' then return false end
-  if empty[queue] == nil then empty[queue] = redis.call('LLEN', rq.queue_key(queue)) == 0 end
-  if status == 'queued' and not empty[queue] then return false end
-  local missed = task.more.missed
+---@param task Task
+local function reissue_if_dropped(task)
+  local missed = task.extra.missed
   if not missed or missed.serial ~= task.serial or missed.since > call.now then
-    task.more.missed = { serial = task.serial, since = call.now }
+    task.extra.missed = { serial = task.serial, since = call.now }
   elseif call.now - missed.since > TICKET_PATIENCE then
-    task.more.missed = nil
+    task.extra.missed = nil
     tickets.set(task, 'queued')
   end
   records.touch(task)
+end
+
+---@param task Task
+---@param is_empty table<string, boolean> by queue, as far as it is known
+---@return boolean was_cancelled
+local function check_ticket(task, is_empty)
+  local status = layout.status(layout.job_id(task.id, task.serial))
+  if not status or status == 'canceled' then
+    task.is_off_queue = true
+    retries.cancel(task)
+    return true
+  end
+  if task.ticket == 'queued' then
+    local queue = layout.queue(tickets.route(task), task.priority)
+    if is_empty[queue] == nil then is_empty[queue] = direct.call('LLEN', layout.queue_key(queue)) == 0 end
+    if status ~= 'queued' or is_empty[queue] then reissue_if_dropped(task) end
+  end
   return false
 end
 
--- Walks the ready and running tasks a few at a time. One whose ticket was deleted is cancelled.
+---Walks the ready and running tasks, a few in each sweep. One whose ticket someone has deleted is cancelled.
+---@type Phase
 local function check_tickets(_, outcome)
-  local after = tables.get('meta', 'ticket_cursor')
-  local members = lanes.range({ 'running', unpack(lanes.WORKER) }, nil, CHECKED_A_SWEEP, after or nil)
-  local empty = {}
-  for _, id in ipairs(lanes.ids(members)) do
-    local task = records.find(id)
-    local stored = not task.touched and (task.ticket == 'queued' or task.ticket == 'started')
-    if stored and check_ticket(task, empty) then outcome.again = 0 end
-    if crew.was_stopped_by_rq(task) then crew.end_session(string.match(task.token, '^[^.]+'), '') end
+  local after, is_empty = hashes.get('meta', 'ticket_cursor'), {}
+  local members = state_index.range({ 'running', unpack(state_index.WORKER) }, nil, CHECKED_A_SWEEP, after or nil)
+  for _, id in ipairs(state_index.ids(members)) do
+    local task = records.get(id)
+    local is_in_rq = not task.touched and (task.ticket == 'queued' or task.ticket == 'started')
+    if is_in_rq and check_ticket(task, is_empty) then outcome.again = 0 end
+    if sessions.was_stopped_by_rq(task) then sessions.finish(sessions.of_token(task.token), { problem = '' }) end
   end
-  if (members[CHECKED_A_SWEEP] or false) ~= after then tables.set('meta', 'ticket_cursor', members[CHECKED_A_SWEEP] or false) end
+  local last = members[CHECKED_A_SWEEP] or false
+  if last ~= after then hashes.set('meta', 'ticket_cursor', last) end
 end
 
--- A queue that is longer than its ready tasks may end in failed tickets that someone requeued.
--- One that is shorter has lost some, so the walk above speeds up.
+---A queue that is longer than its ready tasks may end in failed tickets that someone has requeued. One that is shorter
+---has lost some, so the walk above speeds up.
+---@type Phase
 local function check_requeued(_, outcome)
-  for _, handler in ipairs(crew.some_handlers(HANDLERS_A_SWEEP)) do
+  for _, handler in ipairs(direct.call('SRANDMEMBER', keys.named.queues, HANDLERS_A_SWEEP)) do
     for priority = 1, 3 do
-      local key = rq.queue_key(rq.queue(handler, priority))
-      local surplus = redis.call('LLEN', key) - tickets.load(handler).before[priority]
-      if surplus < 0 and tables.get('meta', 'ticket_cursor') then outcome.again = outcome.again or HURRIED end
-      local jobs = surplus > 0 and call.spent < call.budget + 500 and redis.call('LRANGE', key, -CHECKED_A_SWEEP, -1)
-      for _, job in ipairs(jobs or {}) do
+      local key = layout.queue_key(layout.queue(handler, priority))
+      local surplus = direct.call('LLEN', key) - loads.of(handler).before[priority]
+      if surplus < 0 and hashes.get('meta', 'ticket_cursor') then outcome.again = outcome.again or HURRIED end
+      for _, job in
+        ipairs(surplus > 0 and not budget.is_spent(500) and direct.call('LRANGE', key, -CHECKED_A_SWEEP, -1) or {})
+      do
         local task = tickets.task(job)
         if task and task.ticket == 'failed' then
-          call.write('LREM', key, -1, job)
-          resets.retry(task)
+          writes.queue('LREM', key, -1, job)
+          retries.reopen(task)
           outcome.again = 0
         end
       end
@@ -65,16 +91,22 @@ local function check_requeued(_, outcome)
   end
 end
 
-steps.operations.sweep = {
+---Out: again, the milliseconds until there is more to do, if that is known.
+---@type Operation
+sweep.operations.sweep = {
   phases = {
     function(_, outcome)
-      if timers.fire() then outcome.again = 0 end
+      clock_changes.mend()
+      memory_pressure.measure()
+      if timers.fire(timers.watch()) then outcome.again = 0 end
     end,
     function(_, outcome)
-      if crew.reap(timers.watch()) then outcome.again = 0 end
+      if sessions.reap(timers.watch()) then outcome.again = 0 end
     end,
     check_tickets,
     check_requeued,
   },
   reply = function(outcome) return { again = outcome.again or timers.next_in() } end,
 }
+
+return sweep

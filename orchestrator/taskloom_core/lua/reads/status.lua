@@ -1,15 +1,35 @@
 -- How a group, or some chosen tasks, stand.
-local status = {}
+local blockers = require('model.blockers')
+local budget = require('runtime.budget')
+local checkouts = require('model.checkouts')
+local constants = require('constants')
+local event_stream = require('runtime.event_stream')
+local handlers = require('reads.handlers')
+local holds = require('model.holds')
+local labels = require('model.labels')
+local layout = require('rq.layout')
+local lists = require('reads.lists')
+local records = require('model.records')
+local state_index = require('model.state_index')
+local states = require('model.states')
+local task_views = require('reads.task_views')
+local tickets = require('rq.tickets')
+
+local status = { reads = {} }
 
 local SAMPLE = 20
+local AGENT, WORKER, map = state_index.AGENT, state_index.WORKER, task_views.map
 
--- Counts by state, and by lane. A main task is not one of its group's subtasks.
+---Counts a group's tasks, less its main task, or the workspace's.
+---@param main? Task
+---@return table<State, integer> by_state
+---@return table<string, integer> by_lane
 function status.count(main)
   local by_state, by_lane = {}, {}
-  for state, names in pairs(lanes.OF_STATE) do
+  for state, lanes in pairs(state_index.LANES_OF) do
     local total = main and main.state == state and -1 or 0
-    for _, lane in ipairs(names) do
-      by_lane[lane] = lanes.count(lane, main and main.id)
+    for _, lane in ipairs(lanes) do
+      by_lane[lane] = state_index.count(lane, main and main.id)
       total = total + by_lane[lane]
     end
     by_state[state] = total
@@ -17,137 +37,161 @@ function status.count(main)
   return by_state, by_lane
 end
 
-local function total(by_lane, names)
-  return by_lane[names[1]] + by_lane[names[2]] + by_lane[names[3]]
+---@param main Task
+---@param by_lane table<string, integer>
+---@return string outcome
+---@return Causes
+local function outcome_of(main, by_lane)
+  local causes = blockers.no_causes()
+  if states.is_closed[main.state] then return main.state, causes end
+  if by_lane.running + by_lane.scheduled + by_lane[WORKER[1]] + by_lane[WORKER[2]] + by_lane[WORKER[3]] > 0 then
+    return 'running', causes
+  end
+  if by_lane['pending:outside'] > 0 then blockers.trace(causes, blockers.sample({ 'pending:outside' }, main.id, 50)) end
+  if causes.moving[1] then return 'running', causes end
+  local for_agents = by_lane[AGENT[1]] + by_lane[AGENT[2]] + by_lane[AGENT[3]]
+  if #causes.waiting + by_lane.verifying + by_lane['pending:held'] + for_agents > 0 then return 'waiting', causes end
+  if main.state == 'failed' then return 'failed', causes end
+  if causes.stuck[1] or by_lane.cancelled > 0 and by_lane.pending > 0 then return 'stalled', causes end
+  return 'waiting', blockers.trace(causes, { main })
 end
 
--- Returns the outcome and what lies behind it.
-local function group_outcome(main, by_lane)
-  local found = causes.none()
-  if main.state == 'completed' or main.state == 'cancelled' then return main.state, found end
-  if by_lane.running + by_lane.scheduled + total(by_lane, lanes.WORKER) > 0 then return 'running', found end
-  if by_lane['pending:outside'] > 0 then causes.trace(found, causes.sample({ 'pending:outside' }, main.id, 50)) end
-  if #found.moving > 0 then return 'running', found end
-  if #found.waiting + by_lane.verifying + total(by_lane, lanes.AGENT) > 0 then return 'waiting', found end
-  if main.state == 'failed' then return 'failed', found end
-  if #found.stuck > 0 or by_lane.cancelled > 0 and by_lane.pending > 0 then return 'stalled', found end
-  return 'waiting', causes.trace(found, { main })
-end
+---@param main Task
+---@return string
+function status.outcome(main) return (outcome_of(main, select(2, status.count(main)))) end
 
--- The handlers of some ready tasks that no live worker may run, each as {handler, path}. The path is that of the
--- task's checkout, if the handler has workers elsewhere.
+---The handlers of some ready tasks that no live worker may run, each as {handler, path}. The path is that of the
+---task's checkout, if the handler has workers elsewhere.
+---@param tasks Task[]
+---@return string[][]
 local function unserved(tasks)
   local found, seen = {}, {}
   for _, task in ipairs(tasks) do
-    local handler, checkout = task.handler, checkouts.of(task)
+    local handler, checkout, is_aside = task.handler, checkouts.of(task), task.extra.aside ~= nil
     local name = checkouts.qualify(handler, checkout or '')
     if task.ticket == 'queued' and not seen[name] then
       seen[name] = true
-      local is_served = rq.listeners(rq.queue(tickets.route(task), task.priority), 1) > 0
-      if checkout and not (is_served and task.more.aside) then
-        is_served = crew.workers_for(handler, checkout, 1, task.more.aside) > 0
+      local is_served = layout.listeners(layout.queue(tickets.route(task), task.priority), 1) > 0
+      if checkout and not (is_served and is_aside) then
+        is_served = handlers.workers_for(handler, checkout, 1, is_aside) > 0
       end
       if not is_served then
-        local is_elsewhere = checkout and crew.workers_for(handler, nil, 1) > 0
-        found[#found + 1] = { handler, is_elsewhere and checkouts.describe(checkout).path or nil }
+        local is_elsewhere = checkout and handlers.workers_for(handler, nil, 1) > 0
+        found[#found + 1] = { handler, is_elsewhere and checkouts.describe(checkout or '').path or nil }
       end
     end
   end
   return found
 end
 
--- Whether `rq suspend` holds back any of these tasks or, given a main task, any of its group's.
-local function is_held_back(tasks, main)
-  if not rq.is_suspended() then return nil end
-  local own = main and causes.sample(lanes.WORKER, main.id, 1) or {}
-  local due = main and causes.sample({ 'scheduled' }, main.id, SAMPLE) or {}
-  for _, some in ipairs({ tasks, own, due }) do
+---Whether `rq suspend` holds back any of these tasks or, given a main task, any of its group's.
+---@param tasks Task[]
+---@param main? Task
+---@return true?
+local function is_suspended(tasks, main)
+  if not layout.is_suspended() then return nil end
+  local ready, scheduled =
+    main and blockers.sample(WORKER, main.id, 1), main and blockers.sample({ 'scheduled' }, main.id, SAMPLE)
+  for _, some in ipairs({ tasks, ready, scheduled }) do
     for _, task in ipairs(some) do
-      if task.handler ~= '' and task.state ~= 'running' then return true end
+      if task.handler ~= '' and states.is_offered[task.state] then return true end
+    end
+  end
+  return nil
+end
+
+---@param reply table
+---@param causes Causes
+---@param ready Task[]
+local function explain(reply, causes, ready)
+  reply.waiting, reply.stuck, reply.unserved =
+    map(causes.waiting, task_views.card), map(causes.stuck, task_views.card), unserved(ready)
+  for _, task in ipairs(causes.waiting) do
+    if task.extra.held_by then
+      reply.held = reply.held or {}
+      table.insert(reply.held, labels.of(task) .. " can't start: " .. holds.explain(task))
     end
   end
 end
 
-local function explain(reply, found, ready)
-  reply.waiting, reply.stuck = views.map(found.waiting, views.card), views.map(found.stuck, views.card)
-  reply.unserved = unserved(ready)
+---@param reply table
+---@param main Task
+---@param causes Causes
+local function explain_group(reply, main, causes)
+  blockers.sample_group(causes, main.id, { 'waiting', 'stuck' })
+  -- A rejected container has nothing failed in it, and may be under a whole chain of failed ones.
+  for _, task in ipairs(blockers.sample({ 'failed:container' }, main.id, constants.MOST_DEPTH + 1)) do
+    if task.extra.verdict == 'failed' and not causes.seen[task.id] and #causes.stuck < SAMPLE then
+      table.insert(causes.stuck, task)
+    end
+  end
+  local ready = blockers.sample(WORKER, main.id, SAMPLE)
+  for _, task in ipairs(causes.moving) do
+    ready[#ready + 1] = task
+  end
+  explain(reply, causes, ready)
 end
 
+---@param args table
+---@return table
 local function of_group(args)
   local main = records.group(args.group)
   local counts, by_lane = status.count(main)
-  local outcome, found = group_outcome(main, by_lane)
-  local reply = { group_id = main.more.group, main_id = main.id, outcome = outcome, counts = counts }
+  local outcome, causes = outcome_of(main, by_lane)
+  local reply = { group_id = main.extra.group, main_id = main.id, outcome = outcome, counts = counts }
   reply.outside = by_lane['pending:outside'] > 0
-  reply.suspended = outcome == 'running' and is_held_back(found.moving, main) or nil
+  reply.suspended = outcome == 'running' and is_suspended(causes.moving, main) or nil
   if args.brief then return reply end
-  if outcome ~= 'completed' and outcome ~= 'cancelled' then
-    causes.of_group(found, main.id, { 'waiting', 'stuck' })
-    -- A rejected container has nothing failed in it, and may be under a whole chain of failed ones.
-    for _, task in ipairs(causes.sample({ 'failed:container' }, main.id, MOST_DEPTH + 1)) do
-      if task.more.verdict == 'failed' and not found.seen[task.id] and #found.stuck < SAMPLE then
-        table.insert(found.stuck, task)
-      end
-    end
-    local ready = causes.sample(lanes.WORKER, main.id, SAMPLE)
-    for _, task in ipairs(found.moving) do
-      ready[#ready + 1] = task
-    end
-    explain(reply, found, ready)
-  end
-  local page = queries.page({ limit = args.limit, after = args.after, without = lanes.member(main.id, main.id) }, main.id)
-  reply.main_task, reply.rows, reply.after = views.task(main), page.rows, page.after
+  if not states.is_closed[main.state] then explain_group(reply, main, causes) end
+  local page =
+    lists.page({ limit = args.limit, after = args.after, without = state_index.member(main.id, main.id) }, main.id)
+  reply.main_task, reply.rows, reply.after = task_views.whole(main), page.rows, page.after
   return reply
 end
 
+---@param args table
+---@return table
 local function of_tasks(args)
-  local tasks, counts = views.map(args.ids, records.get), {}
+  local tasks, counts = map(args.ids, records.get), {}
   for _, task in ipairs(tasks) do
     counts[task.state] = (counts[task.state] or 0) + 1
   end
-  local reply = { counts = counts, outside = true, rows = views.map(tasks, views.row) }
-  local found = causes.trace(causes.none(), { unpack(tasks) })
-  reply.outcome = counts.completed == #tasks and 'completed' or #found.moving > 0 and 'running'
-    or #found.waiting > 0 and 'waiting' or counts.failed and 'failed'
-    or (counts.completed or 0) + (counts.cancelled or 0) == #tasks and 'cancelled' or 'stalled'
-  reply.suspended = is_held_back(found.moving)
-  explain(reply, found, found.moving)
+  local reply = { counts = counts, outside = true, rows = map(tasks, task_views.row) }
+  local causes = blockers.trace(blockers.no_causes(), { unpack(tasks) })
+  reply.outcome = counts.completed == #tasks and 'completed'
+    or causes.moving[1] and 'running'
+    or causes.waiting[1] and 'waiting'
+    or counts.failed and 'failed'
+    or (counts.completed or 0) + (counts.cancelled or 0) == #tasks and 'cancelled'
+    or 'stalled'
+  reply.suspended = is_suspended(causes.moving)
+  explain(reply, causes, causes.moving)
   return reply
 end
 
--- In: group or ids; limit and after for the rows; brief for only the outcome and counts.
-function views.reads.status(args)
+---In: group or ids; limit and after for the rows; brief for only the outcome and counts.
+function status.reads.status(args)
   local reply = args.group and of_group(args) or of_tasks(args)
-  reply.event = events.latest()
+  reply.event = event_stream.latest()
   return reply
 end
 
-function views.reads.counts()
-  return (status.count(nil))
-end
+function status.reads.counts() return (status.count()) end
 
--- In: id. Out: a version that changes when a container's result can have: it finished again, or lost a subtask.
-function views.reads.result_version(args)
-  local task = records.get(args.id)
-  local counts = status.count(records.find(task.root))
-  return { version = call.digits(task.changed) .. ' ' .. counts.completed .. ' ' .. counts.cancelled }
-end
-
--- In: limit, after. Out: the workspace's counts, and a page of its groups, newest first.
-function views.reads.overview(args)
-  local members, groups = lanes.range({ 'groups' }, nil, args.limit + 1, args.after, true), {}
-  local reply = { counts = status.count(nil), groups = groups }
-  for i, id in ipairs(lanes.ids(members)) do
-    if i > args.limit or i > 1 and call.spent > call.budget + 1000 then
+---In: limit, after. Out: the workspace's counts, and a page of its groups, newest first.
+function status.reads.overview(args)
+  local members, groups = state_index.range({ 'groups' }, nil, args.limit + 1, args.after, true), {}
+  local reply = { counts = status.count(), groups = groups }
+  for i, id in ipairs(state_index.ids(members)) do
+    if i > args.limit or i > 1 and budget.is_spent(500) then
       reply.after = members[i - 1]
       break
     end
-    local main = records.find(id)
+    local main = records.get(id)
     local counts, by_lane = status.count(main)
-    call.spent = call.spent + 10
-    local outcome, found = group_outcome(main, by_lane)
-    groups[i] = { main_task = views.card(main), counts = counts, outcome = outcome }
-    groups[i].suspended = outcome == 'running' and is_held_back(found.moving, main) or nil
+    local outcome, causes = outcome_of(main, by_lane)
+    local suspended = outcome == 'running' and is_suspended(causes.moving, main) or nil
+    groups[i] = { main_task = task_views.card(main), counts = counts, outcome = outcome, suspended = suspended }
   end
   return reply
 end

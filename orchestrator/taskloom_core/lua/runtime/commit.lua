@@ -1,81 +1,166 @@
--- Writes a call's changes. Every index is derived here, from a record as it was and as it is.
-local store = {}
+-- Writes a call's changes. Every index, ticket and event is derived here, from each record as it was and as it is.
+local call = require('runtime.call')
+local constants = require('constants')
+local event_stream = require('runtime.event_stream')
+local figures = require('model.figures')
+local hashes = require('runtime.hashes')
+local keys = require('runtime.keys')
+local numbers = require('runtime.numbers')
+local records = require('model.records')
+local state_index = require('model.state_index')
+local states = require('model.states')
+local tickets = require('rq.tickets')
+local writes = require('runtime.writes')
 
-local AT = records.AT
-local FEW = 4
+local commit = {}
 
--- Forgets everything read or changed, but not written, in this call.
-function store.open()
-  call.discard()
-  tables.open()
+local STATE, ROOT, TOKEN, DUE = records.AT.state, records.AT.root, records.AT.token, records.AT.due
+local TICKET, SOON = records.AT.ticket, 2000
+local key, redis_call, encode, lane_of, member_of =
+  keys.named, redis.call, records.encode, state_index.lane_of, state_index.member
+
+---What follows a task's id in an event.
+local SUFFIX = {}
+for state in pairs(states.all) do
+  SUFFIX[state] = ':' .. state .. ' '
+end
+
+---Forgets everything that the call has read or changed, but not written.
+function commit.open()
+  writes.discard()
+  hashes.open()
   records.open()
   tickets.open()
-  attempts.open()
-  events.open()
+  figures.open()
+  event_stream.open()
 end
 
-local function session_of(ticket, token)
-  return (ticket == 'started' or ticket == 'stock') and string.match(token, '^[^.]+')
-end
-
-local function save_lane(task, stored)
-  local lane = task.state ~= 'deleted' and lanes.of(task)
-  local root = stored and stored[AT.root]
-  if lane == task.lane and root == task.root then return end
-  local member = lanes.member(task.root, task.id)
-  if stored then call.batch('ZREM', lanes.key(task.lane), root == task.root and member or lanes.member(root, task.id)) end
-  if lane then call.batch('ZADD', lanes.key(lane), '0', member) end
-  task.lane = lane
-end
-
-local function save_claim(task, stored)
-  local before, session = stored and session_of(stored[AT.ticket], stored[AT.token]), session_of(task.ticket, task.token)
-  if before ~= session then
-    if before then call.batch('SREM', call.prefix .. 'held:' .. before, task.id) end
-    if session then call.batch('SADD', call.prefix .. 'held:' .. session, task.id) end
+---@param task Task
+local function index_times(task)
+  local stored = task.stored
+  if task.due == 0 and stored and stored[DUE] ~= 0 then
+    writes.batch('ZREM', key.timers, task.id)
+  elseif task.due ~= (stored and stored[DUE] or 0) then
+    writes.batch('ZADD', key.timers, numbers.text(task.due), task.id)
   end
-  if before and not task.reported and (not session or stored[AT.token] ~= task.token) then
-    call.ring('revoked ' .. stored[AT.token])
+  local due_at = not states.is_closed[task.state] and task.extra.due_at
+  if due_at then
+    writes.batch('ZADD', key.due, numbers.text(due_at), task.id)
+  elseif task.extra.due_at or task.had_due_date then
+    writes.batch('ZREM', key.due, task.id)
   end
 end
 
-local function save_timer(task)
-  if task.due == 0 then return call.batch('ZREM', call.prefix .. 'timers', task.id) end
-  call.batch('ZADD', call.prefix .. 'timers', call.digits(task.due), task.id)
-  return task.state == 'scheduled' and task.due - call.now < 2000
-end
-
-local function save_due_date(task)
-  if task.more.due_at and task.state ~= 'completed' and task.state ~= 'cancelled' and task.state ~= 'deleted' then
-    call.batch('ZADD', call.prefix .. 'due', call.digits(task.more.due_at), task.id)
-  else
-    call.batch('ZREM', call.prefix .. 'due', task.id)
+---@param changed Task[]
+local function index_states(changed)
+  local left, joined = {}, {}
+  for i = 1, #changed do
+    local task = changed[i]
+    local stored, before, lane = task.stored, task.lane, not task.only_counts_changed and lane_of(task)
+    if not task.only_counts_changed and (lane ~= before or stored and stored[ROOT] ~= task.root) then
+      local member = member_of(task.root, task.id)
+      if stored then
+        local members, old = left[before], stored[ROOT] == task.root and member or member_of(stored[ROOT], task.id)
+        if members then
+          members[#members + 1] = old
+        else
+          left[before] = { old }
+        end
+      end
+      local members = joined[lane]
+      if members then
+        local size = #members
+        members[size + 1], members[size + 2] = '0', member
+      elseif lane then
+        joined[lane] = { '0', member }
+      end
+      task.lane = lane
+    end
+  end
+  for lane, members in pairs(left) do
+    writes.send('ZREM', state_index.key(lane), members, #members)
+  end
+  for lane, members in pairs(joined) do
+    writes.send('ZADD', state_index.key(lane), members, #members)
   end
 end
 
-function store.commit()
-  local key, due_soon, changed = call.prefix .. 'tasks', false, records.changed()
-  if not call.versioned and (#changed > 0 or call.has_writes() or tables.has_changes()) then call.record_format() end
-  if #changed > 0 and #changed <= FEW and call.spent < 50 then call.write_directly() end
+---@param changed Task[]
+local function save_records(changed)
+  local kept, size, is_due_soon = {}, 0, false
   for i = 1, #changed do
     local task = changed[i]
     local stored = task.stored
-    if task.state == 'deleted' then call.batch('HDEL', key, task.id) else call.batch('HSET', key, task.id, records.encode(task)) end
-    save_lane(task, stored)
-    if task.due ~= (stored and stored[AT.due] or 0) then due_soon = save_timer(task) or due_soon end
-    if task.more.due_at or task.had_due_date then save_due_date(task) end
-    if task.serial > 0 then -- it has had a ticket
-      save_claim(task, stored)
+    if task.state == 'deleted' then
+      writes.batch('HDEL', key.tasks, task.id)
+    else
+      kept[size + 1], kept[size + 2], size = task.id, encode(task), size + 2
+    end
+    if task.due ~= (stored and stored[DUE] or 0) then
+      is_due_soon = is_due_soon or task.state == 'scheduled' and task.due - call.now < SOON
+      index_times(task)
+    elseif task.extra.due_at or task.had_due_date then
+      index_times(task)
+    end
+    if task.serial > 0 then
+      if
+        stored
+        and not task.reported
+        and tickets.IS_RUNNING[stored[TICKET]]
+        and (stored[TOKEN] ~= task.token or not tickets.IS_RUNNING[task.ticket])
+      then
+        writes.ring('revoked ' .. stored[TOKEN])
+      end
       tickets.save(task)
     end
-    if task.announced or not stored or stored[AT.state] ~= task.state then events.add(task) end
   end
-  if due_soon then call.ring('timer') end
-  tickets.flush()
-  attempts.flush()
-  events.flush()
-  tables.flush()
-  call.flush()
+  if is_due_soon then writes.ring('timer') end
+  writes.send('HSET', key.tasks, kept, size)
 end
 
-return store
+---@param changed Task[]
+local function announce(changed)
+  local parts, size, roots, last_root, seen, is_offered = {}, 0, '', nil, nil, false
+  for i = 1, #changed do
+    local task = changed[i]
+    local state, stored = task.state, task.stored
+    if task.announced or not stored or stored[STATE] ~= state then
+      parts[size + 1], parts[size + 2], size = task.id, SUFFIX[state], size + 2
+      is_offered = is_offered or state == 'ready' and task.handler == ''
+      if not last_root then
+        roots, last_root = task.root, task.root
+      elseif task.root ~= last_root then
+        seen, last_root = seen or { roots, [roots] = true }, task.root
+        if not seen[last_root] then
+          seen[#seen + 1], seen[last_root] = last_root, true
+        end
+      end
+    end
+  end
+  event_stream.write(table.concat(parts), seen and table.concat(seen, ' ') or roots, is_offered)
+end
+
+local function register_workspace()
+  redis_call('HSET', key.meta, 'format', call.FORMAT)
+  redis_call('HSETNX', key.meta, 'rq_prefix', constants.RQ_PREFIX)
+  redis_call('SADD', keys.WORKSPACES, call.workspace)
+end
+
+function commit.write()
+  local changed = records.changed()
+  if not call.format and (changed[1] or writes.any() or hashes.has_changes() or event_stream.has_topics()) then
+    register_workspace()
+  end
+  writes.flush()
+  if changed[1] then
+    save_records(changed)
+    index_states(changed)
+  end
+  tickets.flush()
+  figures.flush()
+  announce(changed)
+  hashes.flush()
+  writes.flush()
+end
+
+return commit

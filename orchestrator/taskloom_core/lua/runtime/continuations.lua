@@ -1,140 +1,169 @@
--- Operations that may be too wide for one call.
+-- Runs an operation that may be too wide for one call.
 --
--- An operation is a list of phases. A phase may push steps, which may push more, and all of them
--- run before the next phase. When the call's budget is spent, what is left is stored, and every
--- other call on the workspace is told to help finish it first. So each operation is atomic to all
--- who look, while Redis is never held for long. Phases that can refuse come before those that write.
-local steps = { actions = {}, visitors = {}, operations = {} }
+-- An operation is a list of phases. A phase may push steps, which may push more, and all of them run before the next
+-- phase. When the call's budget is spent, what is left is stored, and every other call on the workspace is told to
+-- help finish it first. So each operation is atomic to all who look, while Redis is never held for long. Phases that
+-- can refuse come before those that write.
+--
+-- A step is a function and its arguments. It is stored by name, so the function must be a field of its module.
+local budget = require('runtime.budget')
+local constants = require('constants')
+local hashes = require('runtime.hashes')
+local keys = require('runtime.keys')
+local writes = require('runtime.writes')
+
+---@alias Phase fun(args: table, outcome: table)
+
+---@class Operation
+---@field phases Phase[]
+---@field reply? fun(outcome: table, args: table): any made after the commit, and again for a repeated request
+---@field is_concurrent? boolean It has one phase and no steps, and goes on while another operation is suspended.
+---@field is_quiet? boolean It does not list the tasks that it unblocks or completes.
+
+---@class Run One operation under way. It is stored as JSON when it is suspended.
+---@field name string
+---@field args table
+---@field outcome table
+---@field phase integer
+---@field request? string
+---@field receipt? string
+---@field changed? boolean
+---@field is_quiet? boolean
+---@field stored? boolean Part of it is in the hash `scratch` in Redis.
+---@field chunks? table<string, integer> how many chunks of each stack are stored
+---@field library? string the one that suspended it
+---@field phases? integer how many that library gave it
+---@field orphan? boolean Another library has taken it over.
+
+local continuations = {
+  ---@type Run
+  run = { name = '', args = {}, outcome = {}, phase = 0 },
+}
 
 local STEPS_A_CHUNK = 200
 local MOST_REPORTED = 1000
 
 -- `soon` runs first, newest step first. `later` runs when `soon` is empty.
-local stacks
+---@type any[][], any[][]
+local soon, later = {}, {}
+---@type table<function|string, function|string> each exported function's name, and each name's function
+local directory = {}
 
-function steps.open(operation)
-  steps.operation = operation
-  stacks = operation and { soon = {}, later = {} }
-  call.scratch_stored = operation and operation.stored
-end
-
-function steps.push(...)
-  local stack = stacks.soon
-  stack[#stack + 1] = { ... }
-end
-
-function steps.later(...)
-  local stack = stacks.later
-  stack[#stack + 1] = { ... }
-end
-
--- Calls a visitor with each task in a list, a page at a time.
-function steps.each(list, id, visitor, argument)
-  local soon = stacks.soon
-  if tables.get(list, id) then soon[#soon + 1] = { 'each', list, id, 1, visitor, argument } end
-end
-
-function steps.actions.each(list, id, number, visitor, argument)
-  local text, more = lists.page(list, id, number)
-  if more then steps.push('each', list, id, number + 1, visitor, argument) end
-  local ids, visit = lists.split(text), steps.visitors[visitor]
-  tables.preload('tasks', ids)
-  call.spent = call.spent + #ids * 0.2
-  for i = 1, #ids do
-    local task = records.find(ids[i])
-    if task then visit(task, argument) end
+---@param modules table<string, table>
+function continuations.learn_names(modules)
+  for path, module in pairs(modules) do
+    for name, value in pairs(module) do
+      if type(value) == 'function' then
+        directory[value], directory[path .. '.' .. name] = path .. '.' .. name, value
+      end
+    end
   end
 end
 
--- Marks last for the operation. Returns whether this one is new.
-function steps.mark(kind, id, value)
-  if tables.get('scratch', kind .. id) then return false end
-  tables.set('scratch', kind .. id, value or '1')
-  return true
+---@param run Run
+function continuations.open(run)
+  continuations.run, hashes.scratch_source = run, run.stored and keys.named.scratch or false
+  if soon[1] or later[1] then
+    soon, later = {}, {}
+  end
 end
 
-function steps.marked(kind, id)
-  return tables.get('scratch', kind .. id)
-end
+---@param ... any a function and its arguments
+function continuations.push(...) soon[#soon + 1] = { ... } end
 
--- Marks a task and keeps it for `steps.each('scratch', kind, ...)`.
-function steps.collect(kind, id)
-  if not steps.mark(kind, id) then return false end
-  lists.append('scratch', kind, id)
-  return true
-end
+---@param ... any a function and its arguments
+function continuations.later(...) later[#later + 1] = { ... } end
 
--- Adds a task to a list in the operation's outcome. All are counted and the first are named.
-function steps.report(name, id)
-  if steps.operations[steps.operation.name].quiet then return end
-  local outcome = steps.operation.outcome
-  local list = outcome[name] or { count = 0, ids = {} }
-  outcome[name] = list
-  list.count = list.count + 1
+---Adds a task to a list in the operation's outcome. All are counted, and the first are named.
+---@param name string
+---@param id string
+function continuations.report(name, id)
+  local run = continuations.run
+  if run.is_quiet then return end
+  local list = run.outcome[name] or { count = 0, ids = {} }
+  run.outcome[name], list.count = list, list.count + 1
   if list.count <= MOST_REPORTED then list.ids[list.count] = id end
 end
 
-local function take(name)
-  local stack, chunks = stacks[name], steps.operation.chunks
-  if #stack == 0 and chunks[name] > 0 then
-    local field = name .. ':' .. chunks[name]
-    stack = cjson.decode(tables.get('scratch', field))
-    tables.set('scratch', field, false)
-    stacks[name], chunks[name] = stack, chunks[name] - 1
+---@param name 'soon'|'later'
+---@return any[][] steps the latest stored chunk of a stack
+local function restore(name)
+  local chunks = continuations.run.chunks
+  if not chunks or chunks[name] == 0 then return {} end
+  local field = name .. ':' .. chunks[name]
+  local steps = hashes.decode('scratch', field)
+  hashes.set('scratch', field, false)
+  chunks[name] = chunks[name] - 1
+  for _, step in ipairs(steps) do
+    for i, part in ipairs(step) do
+      if type(part) == 'table' and part.step then
+        step[i] = assert(directory[part.step], 'there is no step ' .. part.step)
+      end
+    end
   end
+  return steps
+end
+
+---@return any[]?
+local function next_step()
+  if not soon[1] and continuations.run.chunks then
+    soon = restore('soon')
+    if not soon[1] and not later[1] then later = restore('later') end
+  end
+  local stack = soon[1] and soon or later
   local step = stack[#stack]
   stack[#stack] = nil
   return step
 end
 
-function steps.begin(name, args, request)
-  steps.open({ name = name, args = args, request = request, phase = 0, outcome = {}, chunks = { soon = 0, later = 0 } })
-end
-
--- Works until the operation ends (true) or the budget does (false).
-function steps.run()
-  local operation = steps.operation
-  local phases = steps.operations[operation.name].phases
+---Works until the operation ends or the budget does.
+---@param phases Phase[]
+---@return boolean has_ended
+function continuations.proceed(phases)
+  local run = continuations.run
   repeat
-    local soon = stacks.soon
-    local step = soon[#soon]
+    local step = (soon[1] or later[1] or run.chunks) and next_step()
     if step then
-      soon[#soon] = nil
-    elseif operation.stored or stacks.later[1] then
-      step = take('soon') or take('later')
-    end
-    if step then
-      call.spent = call.spent + 0.2
-      steps.actions[step[1]](unpack(step, 2))
-    elseif operation.phase < #phases then
-      operation.phase = operation.phase + 1
-      phases[operation.phase](operation.args, operation.outcome)
+      budget.spent = budget.spent + 0.2
+      step[1](unpack(step, 2))
+    elseif phases[run.phase + 1] then
+      run.phase = run.phase + 1
+      phases[run.phase](run.args, run.outcome)
     else
       return true
     end
-  until call.spent > call.budget
+  until budget.spent > budget.limit
   return false
 end
 
-function steps.suspend()
-  local operation = steps.operation
-  for name, stack in pairs(stacks) do
+---@param phases Phase[]
+function continuations.suspend(phases)
+  local run = continuations.run
+  local chunks = run.chunks or { soon = 0, later = 0 }
+  for name, stack in pairs({ soon = soon, later = later }) do
+    for _, step in ipairs(stack) do
+      for i, part in ipairs(step) do
+        if type(part) == 'function' then
+          step[i] = { step = assert(directory[part], 'a step must be a field of its module') }
+        end
+      end
+    end
     for first = 1, #stack, STEPS_A_CHUNK do
-      operation.chunks[name] = operation.chunks[name] + 1
+      chunks[name] = chunks[name] + 1
       local chunk = { unpack(stack, first, math.min(#stack, first + STEPS_A_CHUNK - 1)) }
-      tables.set('scratch', name .. ':' .. operation.chunks[name], cjson.encode(chunk))
+      hashes.set('scratch', name .. ':' .. chunks[name], cjson.encode(chunk))
     end
   end
-  operation.stored, operation.library, operation.phases = true, LIBRARY, #steps.operations[operation.name].phases
-  tables.set('meta', 'operation', cjson.encode(operation))
+  run.stored, run.chunks, run.library, run.phases = true, chunks, constants.LIBRARY, #phases
+  hashes.set('meta', 'operation', cjson.encode(run))
 end
 
-function steps.close()
-  tables.forget('scratch')
-  if steps.operation.stored then
-    tables.set('meta', 'operation', false)
-    call.write('UNLINK', call.prefix .. 'scratch')
+function continuations.close()
+  hashes.forget('scratch')
+  if continuations.run.stored then
+    hashes.set('meta', 'operation', false)
+    writes.queue('UNLINK', keys.named.scratch)
   end
 end
 
-return steps
+return continuations

@@ -1,162 +1,204 @@
--- The entry points. Each takes the workspace, a private space or nothing, a name, JSON arguments and, for a
--- write, a request id. It returns one letter and then JSON:
+-- The entry points. Each takes the workspace, the name of a read or an operation, its arguments as JSON and, for an
+-- operation, a request id. It returns one letter and then JSON:
 --   R  the reply
---   E  {refusal, message}; nothing was changed
---   B  a wide operation is under way: call `advance` until it ends, then make the same call again.
---      If that operation is this call's own, a receipt follows: pass it as the request id.
---   O  from `advance`: another library began the operation, so ask that one. Its name follows, if it gave one.
---      If it can't be asked, `advance` with `orphan` takes the operation over, and `abandon` drops it.
---   P  the workspace has not stored the prefix of RQ's keys: work it out, pass it to `settle`, and call again.
-local main = {}
+--   E  {refusal, message}. Nothing was changed.
+--   B  A wide operation is under way: call `advance` until it ends, then make the same call again. If that operation
+--      is this call's own, a receipt follows, to pass as the request id.
+--   O  From `advance`: the library whose name follows began the operation, so ask that one. If it can't be asked,
+--      `advance` with `orphan` takes the operation over, and `abandon` drops it.
+--   M  The workspace is in an older format: migrate it, and call again.
+local budget = require('runtime.budget')
+local call = require('runtime.call')
+local clock_changes = require('model.clock_changes')
+local commit = require('runtime.commit')
+local constants = require('constants')
+local container_counts = require('model.container_counts')
+local continuations = require('runtime.continuations')
+local gate = require('model.gate')
+local hashes = require('runtime.hashes')
+local holds = require('model.holds')
+local keys = require('runtime.keys')
+local memory_pressure = require('model.memory_pressure')
+local modules = require('modules')
+local records = require('model.records')
+local requests = require('runtime.requests')
+local tracebacks = require('runtime.tracebacks')
 
-local REQUEST_LIFE = 600000
+local entry = {}
 
-local function answer(reply)
-  return 'R' .. (type(reply) == 'string' and reply or cjson.encode(reply))
+-- A module offers operations, reads and a kind of hold by having these fields.
+---@type table<string, Operation>, table<string, fun(args: table): any>, Hold[]
+local operations, reads, kinds_of_hold = {}, {}, {}
+for _, module in pairs(modules) do
+  for name, operation in pairs(module.operations or {}) do
+    operations[name] = operation
+  end
+  for name, read in pairs(module.reads or {}) do
+    reads[name] = read
+  end
+  kinds_of_hold[#kinds_of_hold + 1] = module.hold
+end
+continuations.learn_names(modules)
+-- The gate calls these, and they send events to the gate, so neither can require the other.
+holds.use(kinds_of_hold)
+container_counts.use(gate.settle)
+
+---In: reads, as {name, args}. Out: each one's reply, all from the same moment.
+function reads.several(args)
+  local replies = {}
+  for i, read in ipairs(args.reads) do
+    replies[i] = reads[read[1]](read[2])
+  end
+  return replies
 end
 
-local function conclude(name, outcome, args)
+---@param reply any
+---@return string
+local function answer(reply) return 'R' .. (type(reply) == 'string' and reply or cjson.encode(reply)) end
+
+---@param operation Operation
+---@param outcome table
+---@param args table
+---@return string
+local function conclude(operation, outcome, args)
   if outcome.refusal then return 'E' .. cjson.encode(outcome) end
-  local reply = steps.operations[name].reply
-  return answer(reply and reply(outcome, args) or outcome)
+  return answer(operation.reply and operation.reply(outcome, args) or outcome)
 end
 
-local function is_refusal(problem)
-  return type(problem) == 'table' and problem.refusal
-end
-
--- A caller's own request id has a digest of its arguments after a slash.
-local function split_request(request)
-  local id, content = string.match(request, '^([^/]*)(.*)')
-  return call.prefix .. 'request:' .. id, content
-end
-
-local function remember(request, operation)
-  local key, content = split_request(request)
-  call.write('SET', key, cjson.encode({ content = content, outcome = operation.outcome }), 'PX', REQUEST_LIFE)
-end
-
--- Whoever ends a suspended operation leaves its outcome under this name, for its caller to collect.
-local function new_receipt()
-  local number = call.digits(tables.counter('receipts') + 1)
-  tables.set('meta', 'receipts', number)
-  return 'receipt:' .. call.clock .. ':' .. number
-end
-
--- Runs the open operation as far as the budget goes. Returns its outcome if it ended.
-local function proceed()
-  local operation = steps.operation
-  local ok, ended = pcall(steps.run)
-  if not ok then
-    if not is_refusal(ended) then error(ended, 0) end
-    store.open()
-    operation.outcome = ended
+---@param operation Operation
+---@param has_ended boolean
+---@return boolean has_ended
+local function store_progress(operation, has_ended)
+  local run = continuations.run
+  if records.changed()[1] then
+    run.changed = true
+    clock_changes.note()
   end
-  if #records.changed() > 0 then
-    operation.changed = true
-    clock.note()
+  if has_ended then
+    continuations.close()
+    -- A request that changed nothing can simply run again.
+    if run.request and run.changed then requests.remember(run.request, run.outcome) end
+    if run.receipt then requests.remember(run.receipt, run.outcome) end
+  else
+    run.receipt = run.receipt or requests.new_receipt()
+    continuations.suspend(operation.phases)
   end
-  if not ended then
-    operation.receipt = operation.receipt or new_receipt()
-    steps.suspend()
-    store.commit()
-    return nil
-  end
-  steps.close()
-  -- A request that changed nothing can simply run again.
-  if operation.request and operation.changed then remember(operation.request, operation) end
-  if operation.receipt then remember(operation.receipt, operation) end
-  store.commit()
-  return operation.outcome
+  commit.write()
+  return has_ended
 end
 
+---@param args table
+---@return string
 local function advance(args)
-  if not call.suspended then return 'R{}' end
-  local operation = cjson.decode(call.suspended)
-  if operation.library ~= LIBRARY then
-    if args.orphan ~= (operation.library or '') then return 'O' .. (operation.library or '') end
-    local phases = #steps.operations[operation.name].phases
-    if (operation.phases or phases) ~= phases then error('its phases have changed', 0) end
-    operation.orphan = true
+  ---@type Run
+  local run = cjson.decode(call.suspended or '')
+  if run.library ~= constants.LIBRARY and args.orphan ~= run.library then return 'O' .. run.library end
+  local operation = operations[run.name]
+  assert(#operation.phases == run.phases, 'its phases have changed')
+  run.orphan = run.orphan or run.library ~= constants.LIBRARY
+  continuations.open(run)
+  local ok, result = xpcall(function() return continuations.proceed(operation.phases) end, tracebacks.locate)
+  if not ok then
+    ---@cast result any
+    if not result.refusal then error(result, 0) end
+    commit.open()
+    run.outcome = result -- for its caller, who may be someone else
   end
-  steps.open(operation)
-  return proceed() and 'R{}' or 'B'
+  return store_progress(operation, result ~= false) and 'R{}' or 'B'
 end
 
+---@param args table
+---@return string
 local function advance_or_refuse(args)
-  local ok, reply = pcall(advance, args)
-  if ok then return reply end
-  call.refuse('stuck', 'An unfinished operation in workspace "' .. call.workspace
-    .. '" can\'t go on (' .. tostring(type(reply) == 'table' and (reply.err or reply.message) or reply)
-    .. '). Run taskloom doctor --repair.')
+  local ok, reply = xpcall(function() return advance(args) end, tracebacks.locate)
+  if not ok then
+    ---@cast reply any
+    call.refuse(
+      'stuck',
+      string.format(
+        'An unfinished operation in workspace "%s" can\'t go on (%s). Run taskloom doctor --repair.',
+        call.workspace,
+        reply.located or reply.message
+      )
+    )
+  end
+  return reply
 end
 
--- Drops an operation of another library, unless someone has ended it meanwhile.
+---Drops an operation of another library, unless someone has ended it meanwhile.
+---@param args table
+---@return string
 local function abandon(args)
-  local operation = call.suspended and cjson.decode(call.suspended)
-  if operation and (operation.orphan or (operation.library or '') == args.orphan) then
-    redis.call('HDEL', call.prefix .. 'meta', 'operation')
-    redis.call('UNLINK', call.prefix .. 'scratch')
+  local run = cjson.decode(call.suspended or '')
+  if run.orphan or run.library == args.orphan then
+    redis.call('HDEL', keys.named.meta, 'operation')
+    redis.call('UNLINK', keys.named.scratch)
   end
   return 'R{}'
 end
 
+local ON_SUSPENDED = { advance = advance_or_refuse, abandon = abandon }
+
+---@param name string
+---@param args table
+---@param request? string
+---@return string
 local function write(name, args, request)
-  local operation = steps.operations[name]
-  if call.format and not call.rq_prefix and call.space == '' then
-    if name ~= 'settle' then return 'P' end
-    redis.call('HSET', call.prefix .. 'meta', 'rq_prefix', args.rq_prefix)
-  end
-  if call.overfull then room.hold_workers() end
-  if call.format == 1 and call.rq_prefix and not call.suspended then rq.rescore() end
+  local operation = operations[name]
+  if call.overfull then memory_pressure.hold_workers() end
   if not operation then
-    if name == 'settle' then return 'R{}' end
-    if name == 'abandon' then return abandon(args) end
-    assert(name == 'advance', name)
-    return advance_or_refuse(args)
-  elseif operation.concurrent then
-    local outcome = {}
-    operation.phases[1](args, outcome)
-    store.commit()
-    return answer(outcome)
-  elseif call.suspended then
+    local act = assert(ON_SUSPENDED[name], 'there is no such operation')
+    return call.suspended and act(args) or 'R{}'
+  elseif call.suspended and not operation.is_concurrent then
     return 'B'
   end
-  local key, content = split_request(request or '')
-  local earlier = request and redis.call('GET', key)
-  if earlier then
-    earlier = cjson.decode(earlier)
-    if earlier.content ~= content then
-      call.refuse('conflict', 'That request id was already used for another call, so nothing was changed. Use a new one.')
-    end
-    return conclude(name, earlier.outcome, args)
+  local earlier = request and requests.recall(request)
+  if earlier then return conclude(operation, earlier, args) end
+  ---@type Run
+  local run = { name = name, args = args, outcome = {}, phase = 0, request = request, is_quiet = operation.is_quiet }
+  continuations.open(run)
+  if operation.is_concurrent then
+    operation.phases[1](args, run.outcome)
+    commit.write()
+  elseif not store_progress(operation, continuations.proceed(operation.phases)) then
+    return 'B' .. run.receipt
   end
-  steps.begin(name, args, request)
-  local outcome = proceed()
-  return outcome and conclude(name, outcome, args) or 'B' .. steps.operation.receipt
+  return conclude(operation, run.outcome, args)
 end
 
+---@param name string
+---@param args table
+---@return string
 local function read(name, args)
   if call.suspended then return 'B' end
-  return answer(views.reads[name](args))
+  return answer(reads[name](args))
 end
 
-local function entry(run)
+---@param handle fun(name: string, args: table, request?: string): string
+---@return fun(arguments: string[]): any
+local function entry_point(handle)
+  ---@type string[]
+  local given
+  local function attempt()
+    call.open(given[1])
+    if call.is_migrating then return 'M' end
+    commit.open()
+    return handle(given[3], cjson.decode(given[4]), given[5])
+  end
   return function(arguments)
-    local ok, reply = pcall(function()
-      call.open(arguments[1], arguments[2])
-      rq.open()
-      store.open()
-      steps.open(nil)
-      return run(arguments[3], cjson.decode(arguments[4]), arguments[5])
-    end)
-    if (call.spent or 0) > 100 then store.open() end -- lets go of what the call had cached
+    given = arguments
+    local ok, reply = xpcall(attempt, tracebacks.locate)
+    local source = hashes.scratch_source
+    given, hashes.scratch_source = {}, false
+    if budget.spent > 100 then commit.open() end -- lets go of what the call had cached
     if ok then return reply end
-    if is_refusal(reply) then return 'E' .. cjson.encode(reply) end
-    error(reply, 0)
+    ---@cast reply any
+    if source and source ~= keys.named.scratch then redis.call('UNLINK', source) end -- a plan that was staged
+    if reply.refusal then return 'E' .. cjson.encode(reply) end
+    return redis.error_reply('ERR ' .. reply.located)
   end
 end
 
-main.read, main.write = entry(read), entry(write)
+entry.read, entry.write = entry_point(read), entry_point(write)
 
-return main
+return entry

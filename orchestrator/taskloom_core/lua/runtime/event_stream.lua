@@ -1,47 +1,67 @@
--- The workspace's event stream: one entry for each call that changed something people can see.
+-- The workspace's event stream: one entry for each call that changed something that people can see.
 --
---   tasks    "7:ready 8:deleted"
+--   tasks    "7:ready 8:deleted "
 --   groups   the ids of the roots of those tasks, or a topic
 --   offered  "1" when a task became ready for agents
-local events = {}
+local direct = require('runtime.direct')
+local keys = require('runtime.keys')
 
-local KEPT = 1000
+local event_stream = { operations = {}, reads = {} }
 
-local changes, roots, seen, offered
+local KEPT = '1000'
 
-function events.open()
-  changes, roots, seen, offered = {}, {}, {}, '0'
+---@type string[]?
+local topics
+
+function event_stream.open() topics = nil end
+
+---Tells listeners of a change to something that is not a task.
+---@param topic string
+function event_stream.announce(topic)
+  topics = topics or {}
+  topics[#topics + 1] = topic
 end
 
-function events.add(task)
-  if call.space ~= '' then return end -- only that something in it changed is announced
-  changes[#changes + 1] = task.id .. ':' .. task.state
-  if not seen[task.root] then
-    seen[task.root] = true
-    roots[#roots + 1] = task.root
-  end
-  if task.state == 'ready' and task.handler == '' then offered = '1' end
+---@return boolean
+function event_stream.has_topics() return topics ~= nil end
+
+---Only the commit may call this.
+---@param changes string
+---@param roots string
+---@param is_offered boolean
+function event_stream.write(changes, roots, is_offered)
+  if topics then roots = (roots == '' and '' or roots .. ' ') .. table.concat(topics, ' ') end
+  if roots == '' then return end
+  redis.call(
+    'XADD',
+    keys.named.events,
+    'MAXLEN',
+    '~',
+    KEPT,
+    '*',
+    'tasks',
+    changes,
+    'groups',
+    roots,
+    'offered',
+    is_offered and '1' or '0'
+  )
 end
 
--- Tells listeners of a change to something that is not a task.
-function events.announce(topic)
-  roots[#roots + 1] = topic
-end
-
-steps.operations.announce = {
-  concurrent = true,
-  phases = { function(args) events.announce(args.topic) end },
-}
-
-function events.flush()
-  if #roots == 0 then return end
-  call.write('XADD', call.workspace_prefix .. 'events', 'MAXLEN', '~', KEPT, '*',
-    'tasks', table.concat(changes, ' '), 'groups', table.concat(roots, ' '), 'offered', offered)
-end
-
-function events.latest()
-  local last = redis.call('XREVRANGE', call.prefix .. 'events', '+', '-', 'COUNT', 1)[1]
+---@return string id
+function event_stream.latest()
+  local last = direct.call('XREVRANGE', keys.named.events, '+', '-', 'COUNT', '1')[1]
   return last and last[1] or '0-0'
 end
 
-return events
+---In: topic.
+---@type Operation
+event_stream.operations.announce = {
+  is_concurrent = true,
+  phases = { function(args) event_stream.announce(args.topic) end },
+}
+
+---@return {id: string}
+function event_stream.reads.latest_event() return { id = event_stream.latest() } end
+
+return event_stream

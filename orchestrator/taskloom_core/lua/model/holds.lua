@@ -1,0 +1,75 @@
+-- A task is offered when nothing holds it. Each kind of hold is one file in holds/, whose module has a field `hold`.
+local records = require('model.records')
+
+---@class Hold
+---@field name string
+---@field rank? number Holds are asked in this order, lowest first. The default is 50.
+---@field option? string It is asked only about tasks that have this field in `extra`, so others pay nothing for it.
+---@field place fun(task: Task): ('pending'|'scheduled')?, integer? Holds a task that is about to be ready, if it must, until a time or until `gate.reconsider` is called.
+---@field release? fun(task: Task) A task that it kept pending no longer is, for whatever reason. Undoes what `place` arranged.
+---@field explain fun(task: Task): string Why it is held, and the way out, as it would follow "t7 can't start: ".
+---@field on_release_change? fun(task: Task, is_released: boolean, actor: Actor) Any task has begun or ceased to release its dependents.
+
+local holds = {
+  ---@type (fun(task: Task, is_released: boolean, actor: Actor))[]
+  release_watchers = {},
+}
+
+---@type Hold[], table<string, Hold>
+local kinds, by_name = {}, {}
+
+---@param found Hold[]
+function holds.use(found)
+  kinds = found
+  table.sort(kinds, function(one, other)
+    local difference = (one.rank or 50) - (other.rank or 50)
+    return difference < 0 or difference == 0 and one.name < other.name
+  end)
+  for _, hold in ipairs(kinds) do
+    by_name[hold.name] = hold
+    holds.release_watchers[#holds.release_watchers + 1] = hold.on_release_change
+  end
+end
+
+---Whether some hold depends on this field of a task's `extra`.
+---@param option string
+---@return boolean
+function holds.go_by(option)
+  for _, hold in ipairs(kinds) do
+    if hold.option == option then return true end
+  end
+  return false
+end
+
+---@param task Task
+function holds.release(task)
+  local hold = by_name[task.extra.held_by or '']
+  task.extra.held_by = nil
+  records.touch(task)
+  if hold and hold.release then hold.release(task) end
+end
+
+---Where a task that is about to be ready goes.
+---@param task Task
+---@return State state
+---@return integer? due
+function holds.place(task)
+  for _, hold in ipairs(kinds) do
+    if not hold.option or task.extra[hold.option] then
+      local state, due = hold.place(task)
+      -- Dependencies are told by `waits`, which costs a plain task nothing to store.
+      if state == 'pending' and task.waits == 0 then task.extra.held_by = hold.name end
+      if state then return state, due end
+    end
+  end
+  return 'ready'
+end
+
+---@param task Task
+---@return string?
+function holds.explain(task)
+  local name = task.waits > 0 and 'dependencies' or task.state == 'scheduled' and 'time' or task.extra.held_by
+  return name and by_name[name] and by_name[name].explain(task) or nil
+end
+
+return holds

@@ -1,0 +1,36 @@
+-- The limits on a handler, for all workers together: how many of its tasks run at once, and start in a minute.
+local call = require('runtime.call')
+local direct = require('runtime.direct')
+local keys = require('runtime.keys')
+local loads = require('rq.loads')
+local numbers = require('runtime.numbers')
+local writes = require('runtime.writes')
+
+local rate_limits = {}
+
+local MINUTE = 60000
+
+---@param handler string
+---@return number allowed how many more may start now
+---@return integer? wait if the rate is what limits that, how soon another may start after those
+function rate_limits.allowance(handler)
+  local limit, allowed = call.limits[handler], math.huge
+  if not limit then return allowed end
+  if limit.concurrency then allowed = limit.concurrency - loads.running(handler) end
+  if not limit.per_minute then return allowed end
+  local key, since = keys.of('starts', handler), '(' .. numbers.text(call.now - MINUTE)
+  local left = limit.per_minute - direct.call('ZCOUNT', key, since, '+inf')
+  if left > 0 and left > allowed then return allowed end
+  local oldest = direct.call('ZRANGEBYSCORE', key, since, '+inf', 'WITHSCORES', 'LIMIT', math.max(0, -left), 1)
+  return math.max(0, left), math.min(MINUTE, (oldest[2] or call.now) + MINUTE - call.now)
+end
+
+---@param task Task one that has just started
+function rate_limits.count_start(task)
+  local key = keys.of('starts', task.handler)
+  writes.batch('ZADD', key, call.clock, task.token)
+  writes.queue('ZREMRANGEBYSCORE', key, '-inf', numbers.text(call.now - MINUTE))
+  writes.queue('PEXPIRE', key, 2 * MINUTE)
+end
+
+return rate_limits

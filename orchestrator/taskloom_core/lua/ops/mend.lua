@@ -1,0 +1,39 @@
+-- Brings tasks' states and tickets in line with their records, once `doctor --repair` has corrected those.
+local container_counts = require('model.container_counts')
+local continuations = require('runtime.continuations')
+local gate = require('model.gate')
+local layout = require('rq.layout')
+local records = require('model.records')
+local tickets = require('rq.tickets')
+
+local mend = { operations = {} }
+
+---@param id string
+function mend.mend_one(id)
+  local task = records.find(id)
+  if not task then return end
+  if task.counts then return container_counts.recount(task) end
+  if task.state == 'ready' or task.state == 'scheduled' and task.waits > 0 then
+    gate.apply(task, 'withdraw', gate.ENGINE)
+  elseif task.ticket == 'queued' then
+    tickets.set(task, '')
+    records.touch(task)
+  elseif task.ticket == 'started' and not layout.status(layout.job_id(id, task.serial)) then
+    gate.apply(task, 'release', gate.ENGINE, 'interrupted')
+  end
+  gate.offer(task)
+end
+
+---In: ids.
+---@type Operation
+mend.operations.mend = {
+  phases = {
+    function(args)
+      for _, id in ipairs(args.ids) do
+        continuations.push(mend.mend_one, id)
+      end
+    end,
+  },
+}
+
+return mend
