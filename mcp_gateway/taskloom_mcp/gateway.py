@@ -15,8 +15,8 @@ from mcp.server.subscriptions import ListenHandler
 from taskloom_core import InvalidInputError, NotFoundError, StoreError, TaskloomError
 from taskloom_core.model import json_values, limits
 from taskloom_core.model.parsing import nearest
-from taskloom_mcp.authentication.tokens import Identity
-from taskloom_mcp.events.subscriptions import Subscription
+from taskloom_core.serving.tokens import Identity
+from taskloom_mcp.subscriptions import Subscription
 from taskloom_mcp.tools import replies
 from taskloom_mcp.tools.cancellation import CancelNotice
 from taskloom_mcp.tools.toolset import Call, Toolset

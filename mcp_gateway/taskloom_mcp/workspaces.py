@@ -8,38 +8,37 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from taskloom_core import Orchestrator, StoreError
-from taskloom_core.claiming.mcp_clients import Client, Presence
+from taskloom_core.claiming.mcp_clients import Client
 from taskloom_core.projects.places import NOWHERE, Place
 from taskloom_core.projects.settings import Settings
+from taskloom_core.serving.served_workspace import ServedWorkspace
 from taskloom_core.store.connection import Server
-from taskloom_core.store.engine import Engine
-from taskloom_core.store.sweeper import Sweeper
 from taskloom_mcp.events.hub import Hub
 from taskloom_mcp.events.waits import Waits
-from taskloom_mcp.paused_workspaces import TurnTakingEngine
 from taskloom_mcp.threads import Threads
 
 
 @dataclass(frozen=True)
 class Workspace:
-    engine: Engine
+    served: ServedWorkspace
     hub: Hub
     waits: Waits
     threads: Threads
 
 
 class Workspaces:
-    """Connects on first use, so that a gateway can start while Redis is away and say so to each caller."""
+    """Given no `server`, it connects on first use, so that a gateway can start while Redis is away."""
 
     def __init__(
         self,
         settings: Settings,
         warm_ups: Iterable[Callable[[Orchestrator], None] | None] = (),
         client: Client | None = None,
+        server: Server | None = None,
     ) -> None:
         self._warm_ups, self._client = [*filter(None, warm_ups)], client
         self._settings, self._loop = settings, asyncio.get_running_loop()
-        self._server: Server | None = None
+        self._server = server
         self._open: dict[str, Workspace] = {}
         self._connecting, self._resources = threading.Lock(), ExitStack()
         # Opening a workspace reads it, which waits while it is paused. So no two share a lock or a thread.
@@ -59,19 +58,19 @@ class Workspaces:
         with opening:
             if name not in self._open:
                 place = Place.of(self._settings) if name == self._settings.workspace else NOWHERE
-                engine = TurnTakingEngine(self.server, name, place)
-                hub, threads = Hub(engine, self._loop), self._threads[name]
-                self._resources.enter_context(Sweeper(engine))
+                served = ServedWorkspace(self.server, name, place)
+                hub, threads = Hub(served.feed(), self._loop), self._threads[name]
+                self._resources.enter_context(served.sweeper())
                 if self._client:
-                    self._resources.enter_context(Presence(engine, self._client))
-                self._open[name] = Workspace(engine, hub, Waits(hub, threads), threads)
-                threading.Thread(target=self._warm_up, args=[engine], daemon=True).start()
+                    self._resources.enter_context(served.presence(self._client))
+                self._open[name] = Workspace(served, hub, Waits(hub, threads), threads)
+                threading.Thread(target=self._warm_up, args=[served], daemon=True).start()
             return self._open[name]
 
-    def _warm_up(self, engine: Engine) -> None:
+    def _warm_up(self, served: ServedWorkspace) -> None:
         for warm_up in self._warm_ups:
             with suppress(StoreError):
-                warm_up(Orchestrator(engine, self._settings.user))
+                warm_up(served.tasks(self._settings.user))
 
     def close(self) -> None:
         self._resources.close()

@@ -15,6 +15,7 @@ from taskloom_core.model.errors import (
 from taskloom_core.model.inputs import ExecutionConfig, MainTask, Plan, Subtask
 from taskloom_core.model.outputs import Claim, Group, Status, Task
 from taskloom_core.model.references import ResultOf
+from taskloom_core.store.engine import Engine
 
 __all__ = [
     "BlockedError",
@@ -37,3 +38,13 @@ __all__ = [
     "TaskloomError",
     "UnavailableError",
 ]
+
+
+def _repair(engine: Engine) -> None:
+    from taskloom_core.admin.repair import repair  # seldom needed, so no command waits for it to load
+
+    repair(engine)
+
+
+# An engine that finishes another version's operation must then repair the workspace, which a higher layer does.
+Engine.repair = _repair

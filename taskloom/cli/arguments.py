@@ -12,6 +12,7 @@ from taskloom.cli import options
 from taskloom_core import InvalidInputError, NotFoundError, Orchestrator, TaskloomError
 from taskloom_core.logs import printable
 from taskloom_core.model.inputs import State
+from taskloom_core.model.parsing import loose_number
 
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
@@ -45,15 +46,13 @@ again_flag = click.option("--again", is_flag=True, help="Make a new run of a nam
 
 def task_id(tasks: Orchestrator, name: str) -> str:
     """A task's id. A group's name means its main task."""
-    looks_like_id = re.fullmatch(r"[tT]?0*(\d+)", name)
+    number = loose_number(name)
     try:
         main = tasks.progress(name).main_id
     except NotFoundError:
-        if looks_like_id:
+        if number:
             return name
         raise NotFoundError(f'"{name}" is not a group, or a task id such as t7.') from None
-    if looks_like_id and looks_like_id[1] != main:
-        raise InvalidInputError(
-            f'"{name}" is a group\'s name and also a task id. Write t{main} or t0{looks_like_id[1]}.'
-        )
+    if number and number != main:
+        raise InvalidInputError(f'"{name}" is a group\'s name and also a task id. Write t{main} or t0{number}.')
     return f"t{main}"

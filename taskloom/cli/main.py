@@ -3,7 +3,7 @@
 import click
 
 from taskloom.cli import options
-from taskloom.cli.commands import admin, change_tasks, init, run, serve, services, show_tasks, workspaces
+from taskloom.cli.commands import admin, change_tasks, init, mcp, run, serve, server, show_tasks, worker, workspaces
 
 _COMPLETION = """\b
 For shell completion, add one of these to your shell's startup file:
@@ -20,7 +20,7 @@ def main() -> None:
 
 
 for command in (
-    *(init.init, run.run, services.worker, services.mcp, services.server, serve.serve, serve.token),
+    *(init.init, run.run, worker.worker, mcp.mcp, server.server, serve.serve, serve.token),
     *(show_tasks.status, show_tasks.list_tasks, show_tasks.show, show_tasks.graph, show_tasks.context),
     *(admin.import_data, admin.export, admin.prune, admin.doctor, workspaces.list_workspaces),
     *(

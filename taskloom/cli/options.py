@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,7 @@ import click
 import redis
 
 from taskloom.cli import borrowed_files, terminal
-from taskloom_core import InvalidInputError, Orchestrator, TaskloomError, UnavailableError, logs
-from taskloom_core.projects import workspaces
+from taskloom_core import InvalidInputError, Orchestrator, TaskloomError, logs
 from taskloom_core.projects.settings import Settings, find_project, given_values
 from taskloom_core.store.connection import Server
 
@@ -91,11 +90,16 @@ def load_settings(context: click.Context) -> Settings:
 
 
 def start_logging(settings: Settings, verbose: bool) -> None:
-    """The log starts with whatever is unwise about the server."""
     logs.configure(settings.log_format, logging.DEBUG if verbose else logging.INFO)
-    with suppress(UnavailableError, redis.RedisError), closing(Server.open(settings)) as server:
+
+
+def open_server(settings: Settings) -> Server:
+    """For a command that keeps running. Its log starts with whatever is unwise about the server."""
+    server = Server.open(settings)
+    with suppress(redis.RedisError):
         for warning in server.warnings():
             logging.getLogger("taskloom").warning(warning)
+    return server
 
 
 def reporting_errors(function: Command) -> Command:
@@ -131,7 +135,7 @@ def with_tasks(function: Command) -> Command:
     @wraps(function)
     def command(settings: Settings, **arguments: Any) -> None:
         with Orchestrator.from_settings(settings) as tasks:
-            if notice := workspaces.upgrade_notice(tasks.engine):
+            if notice := tasks.upgrade_notice():
                 terminal.warn(notice)
             function(tasks, **arguments)
 

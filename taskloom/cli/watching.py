@@ -1,6 +1,5 @@
 """Follows a group from its events: live on a terminal, and in plain lines elsewhere."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
@@ -9,12 +8,12 @@ import click
 
 from taskloom.cli import terminal
 from taskloom_core import NotFoundError, Orchestrator, UnavailableError
-from taskloom_core.client import pace
 from taskloom_core.logs import printable
 from taskloom_core.model.inputs import State
 from taskloom_core.model.outputs import Progress, Row
 from taskloom_core.store.event_feed import Feed
-from taskloom_core.store.sweeper import sweep
+
+Show = Callable[[Progress, list[str]], object]
 
 _NOTABLE = ("completed", "failed", "scheduled", "verifying", "cancelled")
 _SHOWN_RUNNING = 8
@@ -23,31 +22,38 @@ _SHOWN_RUNNING = 8
 class Watcher:
     def __init__(self, tasks: Orchestrator, group_id: str, feed: Feed, out: IO[str], titles: dict[str, str]) -> None:
         self._tasks, self._group_id, self._feed, self._out, self._titles = tasks, group_id, feed, out, titles
+        self._reason: str | None = None
+        self._is_idle = self._has_looked = False
 
     def follow(self, check: Callable[[], None] | None = None, *, through_waits: bool = False) -> None:
         """Return when workers can do no more or, with `through_waits`, when nobody can."""
-        began, idle, reason = time.monotonic(), False, None
         with self._display() as show:
-            while True:
+
+            def is_over() -> bool:
                 with suppress(UnavailableError):
-                    progress = self._tasks.progress(self._group_id)
-                    moving = progress.outcome == "running" or (through_waits and progress.outcome == "waiting")
-                    events = self._feed.read(1 if moving else 0)
-                    changes = [event.tasks for event in events if progress.main_id in event.groups]
-                    lines = [line for tasks in changes for line in self._lines(tasks)]
-                    if progress.reason and progress.reason != reason:
-                        lines.append(progress.reason)
-                    reason = progress.reason
-                    show(progress, lines)
-                    if not moving and not self._feed.skipped:
-                        return
-                    if idle and not changes and not through_waits and self._lacks_workers():
-                        return
-                    if idle := not events:
-                        sweep(self._tasks.engine)
+                    if self._look(show, through_waits):
+                        return True
                 if check:
                     check()
-                time.sleep(pace(began))
+                return False
+
+            self._feed.follow(is_over)
+
+    def _look(self, show: Show, through_waits: bool) -> bool:
+        """Show what has happened since the last look. Returns whether there is no more to wait for."""
+        progress = self._tasks.progress(self._group_id)
+        events = self._feed.read(0)
+        changes = [event.tasks for event in events if progress.main_id in event.groups]
+        lines = [line for tasks in changes for line in self._lines(tasks)]
+        if progress.reason and progress.reason != self._reason:
+            lines.append(progress.reason)
+        self._reason = progress.reason
+        show(progress, lines)
+        if not (progress.outcome == "running" or (through_waits and progress.outcome == "waiting")):
+            return not self._feed.skipped
+        # Nothing is waited for before the first look, so it says nothing of how quiet the workspace is.
+        was_idle, self._is_idle, self._has_looked = self._is_idle, self._has_looked and not events, True
+        return was_idle and not changes and not through_waits and self._lacks_workers()
 
     def _rows(self, state: State, limit: int) -> list[Row]:
         wanted = {"groupId": self._group_id, "state": state, "limit": limit}
@@ -76,7 +82,7 @@ class Watcher:
                         )
 
     @contextmanager
-    def _display(self) -> Iterator[Callable[[Progress, list[str]], object]]:
+    def _display(self) -> Iterator[Show]:
         if not self._out.isatty():
             yield lambda _progress, lines: click.echo("".join(line + "\n" for line in lines), self._out, nl=False)
             return

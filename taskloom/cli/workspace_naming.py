@@ -7,18 +7,14 @@ import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from taskloom.cli import borrowed_files
 from taskloom_core import InvalidInputError, UnavailableError
-from taskloom_core.projects import workspaces
+from taskloom_core.administration import Administration
 from taskloom_core.projects.discovery import Project, workspace_name
 from taskloom_core.projects.settings import Settings, read_file
 from taskloom_core.store.connection import Server
-from taskloom_core.store.engine import Engine
-
-# For each workspace that `init` has handed to a project with work in it, that project and its file.
-_KEEPERS = "taskloom-projects"
 
 
 class Choice(NamedTuple):
@@ -28,13 +24,13 @@ class Choice(NamedTuple):
 
 
 @contextmanager
-def _store(settings: Settings) -> Iterator[Engine | None]:
+def _store(settings: Settings) -> Iterator[Administration | None]:
     """None if the embedded server has never run, so that it is not started only to be found empty."""
     if not settings.redis_url and not os.access(settings.data_directory / "redis", os.F_OK):
         yield None
         return
     with closing(Server.open(settings)) as server:
-        yield Engine(server, settings.workspace, patience=0)
+        yield Administration.on(server, settings.workspace, patience=0)
 
 
 def _has_let_go(file: Path, workspace: str) -> bool:
@@ -45,15 +41,13 @@ def _has_let_go(file: Path, workspace: str) -> bool:
         return os.access(file.parent, os.F_OK) and not os.access(file, os.F_OK)
 
 
-def _other_keeper(engine: Engine, identity: str, file: Path) -> str | None:
+def _other_keeper(stored: Administration, identity: str, file: Path) -> str | None:
     """Keep the workspace for this project, or return the file of the one that already has."""
     ours = json.dumps([identity, str(file)])
-    engine.persist(engine.redis.hsetnx, _KEEPERS, engine.workspace, ours)
-    stored: Any = engine.persist(engine.redis.hget, _KEEPERS, engine.workspace)
-    keeper, keepers_file = json.loads(stored)
-    if keeper != identity and not _has_let_go(Path(keepers_file), engine.workspace):
+    keeper, keepers_file = json.loads(stored.keeper(if_none=ours))
+    if keeper != identity and not _has_let_go(Path(keepers_file), stored.workspace):
         return str(keepers_file)
-    engine.persist(engine.redis.hset, _KEEPERS, engine.workspace, ours)
+    stored.set_keeper(ours)
     return None
 
 
@@ -79,13 +73,13 @@ def choose(file: Path, before: Project, settings: Settings) -> Choice:
     unique = workspace_name(directory.name, suffix)
     is_top = before.tree and not before.file and directory == before.directory
     try:
-        with _store(settings) as engine:
-            if not engine or workspaces.is_empty(engine):
-                notice = workspaces.upgrade_notice(engine) if engine else None
+        with _store(settings) as stored:
+            if not stored or stored.is_empty():
+                notice = stored.upgrade_notice() if stored else None
                 if not (is_top and settings.checkout):
                     return Choice(unique, notice)
-                if engine:
-                    _other_keeper(engine, identity, file)
+                if stored:
+                    _other_keeper(stored, identity, file)
                 return Choice(in_use, notice)
             if before.file and before.directory == directory:  # a second file for one project
                 return Choice(in_use)
@@ -95,7 +89,7 @@ def choose(file: Path, before: Project, settings: Settings) -> Choice:
                     f'This directory is part of the project in {before.directory}, whose workspace "{in_use}" holds '
                     f"work. To make it a project of its own, add --workspace {unique}.",
                 )
-            if not (keeper := _other_keeper(engine, identity, file)):
+            if not (keeper := _other_keeper(stored, identity, file)):
                 return Choice(in_use)
             if is_top and (settings.checkout or Path(keeper).is_relative_to(directory)):
                 return Choice(

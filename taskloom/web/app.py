@@ -15,10 +15,12 @@ from starlette.routing import Mount, Route
 
 from taskloom.web import board, dashboard, metrics, signin
 from taskloom_core import ConflictError, InvalidInputError, NotFoundError, StoreError, TaskloomError
+from taskloom_core.administration import Administration
 from taskloom_core.projects.settings import Settings
-from taskloom_core.store.engine import Engine
+from taskloom_core.serving.monitoring import Monitor
+from taskloom_core.serving.tokens import Identity
+from taskloom_core.store.connection import Server
 from taskloom_mcp.authentication.guard import Guard, refusal
-from taskloom_mcp.authentication.tokens import Identity, Tokens
 from taskloom_mcp.tools.toolset import ForbiddenError, Toolset
 from taskloom_mcp.toolsets import load
 from taskloom_mcp.transports.http import Endpoint
@@ -34,37 +36,32 @@ def _refuse(_request: Request, error: Exception) -> Response:
     return refusal(next(status for kind, status in _STATUSES.items() if isinstance(error, kind)), str(error))
 
 
-def _monitoring(engine: Engine) -> list[Route]:
-    impatient = Engine(engine.server, engine.workspace, patience=0)
-
+def _monitoring(monitor: Monitor) -> list[Route]:
     def health(_request: Request) -> Response:
-        try:
-            impatient.persist(impatient.redis.ping)
-        except StoreError:
+        if not monitor.is_reachable():
             return PlainTextResponse("Redis can't be reached\n", 503)
         return PlainTextResponse("ok\n")
 
     def figures(_request: Request) -> Response:
-        return Response(metrics.render(impatient), media_type=CONTENT_TYPE_LATEST)
+        return Response(metrics.render(monitor), media_type=CONTENT_TYPE_LATEST)
 
     return [Route("/healthz", health), Route("/metrics", figures)]
 
 
 async def serve(
-    settings: Settings, toolsets: Sequence[Toolset], listener: socket.socket, anyone: Identity | None
+    settings: Settings, server: Server, toolsets: Sequence[Toolset], listener: socket.socket, anyone: Identity | None
 ) -> None:
-    with closing(Workspaces(settings, (toolset.warm_up for toolset in toolsets))) as workspaces:
-        engine = Engine(await asyncio.to_thread(lambda: workspaces.server), settings.workspace)
+    with closing(Workspaces(settings, (toolset.warm_up for toolset in toolsets), server=server)) as workspaces:
         # If the gateway's own workspace is paused, the others are served meanwhile.
         opening = asyncio.create_task(workspaces.get(settings.workspace))
         await asyncio.wait([opening], timeout=_OPENING_SECONDS)
         if opening.done():
             opening.result()
-        tokens, endpoint = Tokens(engine), Endpoint(toolsets, workspaces)
+        tokens, endpoint = Administration.on(server, settings.workspace).tokens, Endpoint(toolsets, workspaces)
         routes = [
             Route("/mcp", endpoint),
-            Mount("/rq", dashboard.app(engine.redis, engine.workspace)),
-            *_monitoring(engine),
+            Mount("/rq", dashboard.app(server.redis, settings.workspace)),
+            *_monitoring(Monitor(server, settings.workspace)),
             *signin.routes(tokens),
             *board.routes(workspaces, load("all")),
         ]

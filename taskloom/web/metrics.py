@@ -8,15 +8,13 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from taskloom_core.reading import handler_catalog
-from taskloom_core.store.engine import Engine
+from taskloom_core.serving.monitoring import Monitor
 from taskloom_core.store.wire.encode_tasks import PRIORITY_NAMES
-from taskloom_mcp.paused_workspaces import HurriedEngine, PausedError
 
 
 class _Figures(Collector):
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
 
     def collect(self) -> Iterator[Metric]:
         queue, handler = ["workspace", "handler", "priority"], ["workspace", "handler"]
@@ -33,13 +31,11 @@ class _Figures(Collector):
         paused = GaugeMetricFamily(
             "taskloom_workspace_paused", "1 while a wide operation hides its other figures.", labels=["workspace"]
         )
-        for workspace in self._engine.workspaces():
-            engine = HurriedEngine(self._engine.server, workspace)
-            try:
-                found, queues = engine.read("metrics", {}), list(handler_catalog.queues(engine))
-            except PausedError:
+        for workspace, read in self._monitor.figures():
+            if not read:
                 paused.add_metric([workspace], 1)
                 continue
+            found, queues = read
             paused.add_metric([workspace], 0)
             workers.add_metric([workspace], found["workers"])
             for state, count in found["counts"].items():
@@ -61,5 +57,5 @@ class _Figures(Collector):
         yield from (tasks, workers, depth, age, attempts, durations, paused)
 
 
-def render(engine: Engine) -> bytes:
-    return generate_latest(_Figures(engine))
+def render(monitor: Monitor) -> bytes:
+    return generate_latest(_Figures(monitor))

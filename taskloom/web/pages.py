@@ -8,9 +8,6 @@ from taskloom.web import layout
 from taskloom_core import InvalidInputError, Task
 from taskloom_core.model.inputs import State
 from taskloom_core.model.outputs import Row
-from taskloom_core.projects import workspaces
-from taskloom_core.reading import result_excerpts
-from taskloom_core.store.wire import decode_replies
 from taskloom_core.todos.private_lists import Outline
 from taskloom_mcp.tools.toolset import Call
 
@@ -41,7 +38,7 @@ def overview(call: Call, query: Query) -> Data:
         "verifying": tasks.cards({"state": "verifying", "limit": _NEEDS}).dump(),
         "handlers": [handler.model_dump(exclude={"parameters"}) for handler in tasks.handlers()],
         "workers": [worker.dump() for worker in tasks.workers()],
-        "notice": workspaces.upgrade_notice(tasks.engine),
+        "notice": tasks.upgrade_notice(),
     }
 
 
@@ -72,7 +69,7 @@ def kanban(call: Call, query: Query) -> Data:
 def _result_text(call: Call, task: Task) -> str | None:
     result = task.result
     if task.has_container_result:
-        text, _, length = result_excerpts.beginning(call.tasks.engine, task.id[1:], _SHOWN_CHARACTERS)
+        text, _, length = call.tasks.result_beginning(task.id, _SHOWN_CHARACTERS)
         if length is None:
             return text + _THE_REST
         result = json.loads(text)
@@ -103,8 +100,7 @@ def graph(call: Call, query: Query) -> Data:
         )
     rows = [row for row in tasks.graph(group) if row.parent_id]
     outside = {need for row in rows for need in row.dependencies or ()} - {row.id for row in rows}
-    others = tasks.engine.read("cards", {"ids": [task_id[1:] for task_id in sorted(outside)[:_MOST_OUTSIDE]]})
-    rows += (Row(id=row["id"], title=row["title"], state=row["state"]) for row in decode_replies.rows(others))
+    rows += (Row(id=row.id, title=row.title, state=row.state) for row in tasks.rows(sorted(outside)[:_MOST_OUTSIDE]))
     known = {row.id for row in rows}
     edges = tuple(edge for edge in layout.edges_of(rows) if edge[0].removesuffix(":start") in known)
     return {

@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from taskloom_core.serving.tokens import FOR_BROWSER, Tokens, digest
 from taskloom_mcp.authentication.guard import SIGN_IN, cookie_name
-from taskloom_mcp.authentication.tokens import FOR_BROWSER, Tokens, digest
 from taskloom_mcp.threads import on_shared_thread
 
 _COOKIE_SECONDS = 30 * 86_400

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support.programs import gateway
-from taskloom_mcp.authentication.tokens import Identity, Tokens
+from taskloom_core.serving.tokens import Identity, Tokens
 
 expect.set_options(timeout=20_000)
 

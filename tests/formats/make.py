@@ -12,8 +12,8 @@ from support.store import job, plan
 from taskloom import Orchestrator, ResultOf
 from taskloom_core.admin.transfer import export_file
 from taskloom_core.claiming.worker_session import Session
+from taskloom_core.serving.tokens import Identity, Tokens
 from taskloom_core.todos.private_lists import Space
-from taskloom_mcp.authentication.tokens import Identity, Tokens
 
 READERS = {
     "hash": lambda client, key: ["HSET", key, *(part for pair in client.hgetall(key).items() for part in pair)],

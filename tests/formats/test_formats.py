@@ -9,7 +9,7 @@ from support.programs import worker
 from support.store import elapse, problems
 from taskloom import ResultOf
 from taskloom_core.admin.transfer import export_file, importing
-from taskloom_mcp.authentication.tokens import Tokens, digest
+from taskloom_core.serving.tokens import Tokens, digest
 
 FIXTURES = sorted(Path(__file__).parent.glob("format-*.json"))
 

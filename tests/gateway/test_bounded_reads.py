@@ -7,9 +7,9 @@ import pytest
 from support.store import plan
 from taskloom import ResultOf
 from taskloom.web import pages
+from taskloom_core.serving.served_workspace import ServedWorkspace
+from taskloom_core.serving.tokens import Identity
 from taskloom_core.store.connection import Server
-from taskloom_core.store.engine import Engine
-from taskloom_mcp.authentication.tokens import Identity
 from taskloom_mcp.threads import Threads
 from taskloom_mcp.tools import replies
 from taskloom_mcp.tools.toolset import Call
@@ -29,7 +29,7 @@ class Meter(Server):
 
     def __init__(self, tasks):
         super().__init__(tasks.engine.redis, tasks.engine.server.url)
-        workspace = Workspace(Engine(self, "default"), None, None, Threads())
+        workspace = Workspace(ServedWorkspace(self, "default"), None, None, Threads())
         self.call = Call(Identity(user="ada", workspace="default", role="write"), workspace)
         self.bytes = self.calls = 0
 

@@ -11,8 +11,8 @@ from taskloom import ConflictError, NotFoundError, Orchestrator
 from taskloom_core.claiming import mcp_clients
 from taskloom_core.claiming.mcp_clients import Client
 from taskloom_core.model.parsing import parse
+from taskloom_core.serving.tokens import Identity
 from taskloom_core.todos.private_lists import Space
-from taskloom_mcp.authentication.tokens import Identity
 from taskloom_mcp.threads import Threads
 from taskloom_mcp.tools.toolset import Call
 from taskloom_mcp.toolsets import load

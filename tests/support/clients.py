@@ -7,7 +7,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from support.programs import TASKLOOM
-from taskloom_mcp.authentication.tokens import Identity, Tokens
+from taskloom_core.serving.tokens import Identity, Tokens
 
 
 class Agent:

@@ -10,8 +10,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from taskloom_core import StoreError
+from taskloom_core.serving.tokens import Identity, Tokens, digest
 from taskloom_mcp.authentication import origins
-from taskloom_mcp.authentication.tokens import Identity, Tokens, digest
 from taskloom_mcp.threads import on_shared_thread
 
 SIGN_IN = "/signin"

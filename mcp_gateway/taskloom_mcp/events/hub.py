@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from taskloom_core import TaskloomError
-from taskloom_core.store.engine import Engine, Event
 from taskloom_core.store.event_feed import Feed
+from taskloom_core.store.protocol import Event
 
 _REST = 0.01  # between reads, so that a busy graph's events come in batches
 
@@ -26,10 +26,10 @@ class News(NamedTuple):
 class Hub:
     """Listeners are called on the event loop. Its thread reads only while there are some."""
 
-    def __init__(self, engine: Engine, loop: asyncio.AbstractEventLoop) -> None:
-        self._engine, self._loop = engine, loop
+    def __init__(self, feed: Feed, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
         self._listeners: dict[object, Callable[[News], object]] = {}
-        self._feed, self._wanted = Feed(engine), threading.Event()
+        self._feed, self._wanted = feed, threading.Event()
         threading.Thread(target=self._read, name="hub", daemon=True).start()
 
     def subscribe(self, listener: Callable[[News], object]) -> Callable[[], None]:

@@ -1,4 +1,7 @@
-"""Long waits that hold no thread and no connection, and that share their looks at Redis."""
+"""Long waits that hold no thread and no connection, and that share their looks at Redis.
+
+The hub wakes them, where the library's own wait loop would read events for each waiter.
+"""
 
 import asyncio
 import time
@@ -8,12 +11,11 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from taskloom_core import Claim, Orchestrator, TaskloomError
-from taskloom_core.client import pace
 from taskloom_core.model.inputs import ClaimRequest
 from taskloom_core.model.outputs import Progress
+from taskloom_core.store.waiting import pace
 from taskloom_mcp.events.hub import Hub, News
 from taskloom_mcp.threads import Threads
-from taskloom_mcp.tools.cancellation import Handover
 
 Target = str | tuple[str, ...]
 
@@ -79,7 +81,9 @@ class Waits:
             if not watch.waiters:
                 self._watches.pop(target).task.cancel()
 
-    async def claim(self, handover: Handover, request: ClaimRequest, seconds: float) -> list[Claim]:
+    async def claim(
+        self, take: Callable[[ClaimRequest], list[Claim]], request: ClaimRequest, seconds: float
+    ) -> list[Claim]:
         """Those who want the same kind of task queue up, and only the first asks Redis."""
         deadline = asyncio.get_running_loop().time() + seconds
         kind = (request.group_id, request.todo_id, request.tools is None or tuple(request.tools))
@@ -92,7 +96,7 @@ class Waits:
         try:
             with self._hub.flag(lambda news: news.offered, asyncio.Event()) as offered:
                 # The timeout never covers the claim itself, which would be made and then not delivered.
-                while not (claims := await self._look(lambda: handover.claim(request))):
+                while not (claims := await self._look(lambda: take(request))):
                     async with asyncio.timeout_at(deadline):
                         await offered.wait()
                     offered.clear()

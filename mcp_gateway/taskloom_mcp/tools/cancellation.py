@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, suppress
 
 from taskloom_core import Claim, ConflictError, Orchestrator, TaskloomError
 from taskloom_core.model.inputs import ClaimRequest
-from taskloom_core.store.engine import Engine
-from taskloom_mcp.authentication.tokens import digest
+from taskloom_core.serving.served_workspace import ServedWorkspace
+from taskloom_core.serving.tokens import digest
 from taskloom_mcp.events.hub import Hub, News
 from taskloom_mcp.threads import Threads, on_shared_thread
 
@@ -27,23 +27,21 @@ class CancelNotice:
     For every other kind of client, and when a connection drops, the SDK cancels the call itself.
     """
 
-    def __init__(self, engine: Engine, session: str, user: str, request_id: object) -> None:
-        self._engine = engine
-        self._topic = "request:cancelled:" + digest(repr((session, user, str(request_id))))[:32]
-        self._key = engine.prefix + self._topic
+    def __init__(self, workspace: ServedWorkspace, session: str, user: str, request_id: object) -> None:
+        topic = "request:cancelled:" + digest(repr((session, user, str(request_id))))[:32]
+        self._flag = workspace.shared_flag(topic, _KEPT_SECONDS)
 
     def post(self) -> None:
-        self._engine.persist(lambda: self._engine.redis.set(self._key, 1, ex=_KEPT_SECONDS))
-        self._engine.announce(self._topic)
+        self._flag.set()
 
     def check(self) -> None:
-        if self._engine.persist(self._engine.redis.exists, self._key):
+        if self._flag.is_set():
             raise CallCancelledError
 
     @asynccontextmanager
     async def interrupting(self, hub: Hub) -> AsyncIterator[None]:
         def hear(news: News) -> None:
-            if self._topic in news.groups and not wait.expired():
+            if self._flag.topic in news.groups and not wait.expired():
                 wait.reschedule(0)
 
         try:

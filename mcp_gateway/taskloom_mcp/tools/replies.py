@@ -1,13 +1,15 @@
 """Keeps every reply within what a model can take in, and says how to read what was left out."""
 
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from taskloom_core import InvalidInputError
 from taskloom_core.model.inputs import Paging
+from taskloom_core.reading import cutting
+from taskloom_core.reading.cutting import LEAST, read_with
+from taskloom_core.reading.cutting import size as size
 from taskloom_core.reading.result_excerpts import Excerpt
 
 Reply = dict[str, Any]
@@ -15,12 +17,6 @@ T = TypeVar("T")
 
 MOST_BYTES = 36_000  # under what the common clients pass to a model whole
 PART_BYTES = 24_000  # for the main part of a reply, which leaves room for what goes with it
-_LEAST = 200
-_MARKER = re.compile(r"\[cut from [\w ,]+ bytes; [^\]]+\]$")
-
-
-def size(value: object) -> int:
-    return len(to_json(value))
 
 
 def paged(limit: int, read: Callable[[int], Reply], most: int = MOST_BYTES) -> Reply:
@@ -89,48 +85,12 @@ def part_of_json(excerpt: Excerpt) -> Reply:
     return reply | ({"nextOffset": end} if text and end != excerpt.length else {})
 
 
-def from_beginning(json: str, length: int | None, way: str) -> Any:
-    """What `cut` would leave of a value, given only the beginning of its JSON."""
-    amount = f"{length:,}" if length else f"over {len(json.encode()):,}"
-    marker = f"[cut from {amount} bytes; {way}]"
-    if json.startswith("["):
-        return [*from_json(json, allow_partial="trailing-strings")[:-1], marker]  # the last item may not be whole
-    text = from_json(json, allow_partial="trailing-strings") if json.startswith('"') else json
-    return f"{text}... {marker}"
-
-
-def marker_of(value: Any) -> str | None:
-    """The note at the end of a value that has been cut."""
-    last = value[-1] if isinstance(value, list) and value else value
-    found = _MARKER.search(last[-_LEAST:]) if isinstance(last, str) else None
-    return found[0] if found else None
-
-
 def cut(value: Any, most: int, way: str) -> Any:
-    if isinstance(value, _Portion):
-        return value.within(most)
-    data = to_json(value)
-    if len(data) <= most:
-        return value
-    earlier = marker_of(value)  # which knows better how long the whole is
-    marker = earlier if earlier and earlier.endswith(f"; {way}]") else f"[cut from {len(data):,} bytes; {way}]"
-    if not isinstance(value, list):
-        start = value.encode() if isinstance(value, str) else data
-        return f"{start[: most // 2].decode(errors='ignore')}... {marker}"
-    kept, taken = [], size([marker])
-    for item in value:
-        if (taken := taken + size(item) + 1) > most:
-            break
-        kept.append(item)
-    return [*kept, marker]
-
-
-def read_with(task_id: str, field: str) -> str:
-    return f"read it with getTodo id={task_id} field={field}"
+    return value.within(most) if isinstance(value, _Portion) else cutting.cut(value, most, way)
 
 
 def _shrink_task(task: Reply, most: int) -> Reply:
-    if most <= _LEAST:  # a claim's token can't be had any other way, so it always stays
+    if most <= LEAST:  # a claim's token can't be had any other way, so it always stays
         return {name: task[name] for name in ("id", "claimToken") if name in task} | {"cut": "read it with getTodo"}
     shrunk = {}
     for name, value in task.items():
@@ -160,8 +120,8 @@ def fit(reply: Reply, room: int = MOST_BYTES) -> tuple[Reply, str]:
     """The reply and its text, with its longest values cut if it is too long. Stored values are never cut."""
     fitted, most, way = reply, 2 * PART_BYTES, "ask for less at a time for the rest"
     while len(data := to_json(fitted)) > room:
-        if most > _LEAST:
-            most = max(most // 2, _LEAST)
+        if most > LEAST:
+            most = max(most // 2, LEAST)
             fitted = _shrink(reply, most, way)
         else:  # there are simply too many items
             length, name = max((size(value), name) for name, value in fitted.items())

@@ -14,14 +14,14 @@ from taskloom_core import InvalidInputError, Orchestrator, TaskloomError
 from taskloom_core.model import references
 from taskloom_core.model.inputs import Input
 from taskloom_core.model.parsing import Schema, parse, schema_of
+from taskloom_core.serving.tokens import Identity
 from taskloom_core.todos.private_lists import Kind, Space
-from taskloom_mcp.authentication.tokens import Identity
+from taskloom_mcp.limits import MAX_WAIT
 from taskloom_mcp.threads import Threads
 from taskloom_mcp.tools.arguments import Arguments, meant, without_fillers
-from taskloom_mcp.tools.bounded_reads import SparingOrchestrator
 from taskloom_mcp.tools.cancellation import CancelNotice
+from taskloom_mcp.tools.replies import MOST_BYTES
 from taskloom_mcp.tools.replies import Reply as Reply
-from taskloom_mcp.toolsets import MAX_WAIT
 from taskloom_mcp.workspaces import Workspace
 
 T = TypeVar("T")
@@ -72,14 +72,14 @@ class Call:
 
     @cached_property
     def tasks(self) -> Orchestrator:
-        return SparingOrchestrator(self.workspace.engine, self.identity.user, self.identity.client)
+        return self.workspace.served.tasks(self.identity.user, self.identity.client, most_bytes=MOST_BYTES)
 
     @property
     def threads(self) -> Threads:
         return self.workspace.threads
 
     def space(self, kind: Kind) -> Space:
-        return Space(self.workspace.engine, self.identity.user, kind)
+        return self.workspace.served.private_space(self.identity.user, kind)
 
     def waiting(self) -> AbstractAsyncContextManager[None]:
         """Goes around a wait, so that it ends if the client cancels the call."""

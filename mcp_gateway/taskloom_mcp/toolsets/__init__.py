@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from taskloom_core import InvalidInputError
 from taskloom_core.model.parsing import nearest
+from taskloom_mcp.limits import MAX_WAIT
 
 if TYPE_CHECKING:
     from taskloom_mcp.tools.toolset import Toolset
 
 NAMES = ["tasks", "simple", "checklist", "focus", "memory"]
-MAX_WAIT = 50.0  # seconds. Most clients give up on a call after a minute.
 
 
 def load(listed: str, max_wait: float = MAX_WAIT) -> "list[Toolset]":

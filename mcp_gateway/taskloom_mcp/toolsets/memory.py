@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from taskloom_core import ConflictError, Task, TaskloomError
-from taskloom_core.memory.store import Memory
 from taskloom_core.model import limits
 from taskloom_core.model.inputs import (
     Description,
@@ -21,10 +20,10 @@ from taskloom_core.model.inputs import (
     TaskId,
     Title,
 )
+from taskloom_core.model.memories import Memory
 from taskloom_core.model.outputs import Row
 from taskloom_mcp.tools import replies
 from taskloom_mcp.tools.arguments import Arguments
-from taskloom_mcp.tools.bounded_reads import Previews
 from taskloom_mcp.tools.toolset import Call, NoArguments, Reply, SnakeCase, Toolset, required
 
 memory = Toolset(
@@ -104,13 +103,13 @@ def memory_tool(call: Call, args: MemoryArguments) -> Reply:
     if args.operation == "create":
         found = memories.add(required(args.content, "content"), args.summary, args.tags)
     elif args.operation == "search":
-        previews = Previews(call.tasks.engine, _PREVIEW, _SEARCH_BYTES)
-        best = previews.search(required(args.query, "query"), args.limit or 10, args.tags)
-        return {"memories": [_memory(one, previews.most) for one in best]}
+        best = memories.best_matches(required(args.query, "query"), args.limit or 10, args.tags)
+        most = max(_PREVIEW, _SEARCH_BYTES // max(len(best), 1))
+        return {"memories": [_memory(one, most) for one in memories.existing(best, most_bytes=most)]}
     elif args.operation == "list":
 
         def page(rows: int) -> Reply:
-            listed, cursor = Previews(call.tasks.engine, _PREVIEW).page(args.tags, rows, args.cursor)
+            listed, cursor = memories.page(args.tags, rows, args.cursor, most_bytes=_PREVIEW)
             return {"memories": [_memory(one, _PREVIEW) for one in listed]} | ({"nextCursor": cursor} if cursor else {})
 
         return replies.paged(args.limit or 50, page)
@@ -146,7 +145,7 @@ def _task(call: Call, task: Task) -> Reply:
         "priority": task.priority,
         "tags": task.tags or [],
         "due_date": task.due_date,
-        "linked_memories": [one.id for one in Previews(call.tasks.engine, 0).existing(task.linked_memories or ())],
+        "linked_memories": [one.id for one in call.tasks.memories.existing(task.linked_memories or (), most_bytes=0)],
         "depends_on": task.dependencies or [],
         "blocked_by": task.blocked_by,
         "progress_notes": [f"{note['at']}: {note['text']}" for note in shown.get("notes", ())],
@@ -214,6 +213,6 @@ def overview(call: Call, args: NoArguments) -> Reply:
         "counts": by_status | {"memories": found.memory_count},
         **{name: [*map(_row, rows)] for name, rows in found.rows.items()},
         "recent_memories": [
-            _memory(one, _PREVIEW) for one in Previews(call.tasks.engine, _PREVIEW).existing(found.memory_ids)
+            _memory(one, _PREVIEW) for one in call.tasks.memories.existing(found.memory_ids, most_bytes=_PREVIEW)
         ],
     }

@@ -23,7 +23,7 @@ from taskloom_core.model.inputs import (
 )
 from taskloom_core.model.outputs import Added, Handler, Progress, Task
 from taskloom_core.model.parsing import nearest
-from taskloom_core.reading import listing, result_excerpts
+from taskloom_core.reading import listing
 from taskloom_mcp.events.waits import Target
 from taskloom_mcp.tools import replies
 from taskloom_mcp.tools.arguments import keep_stored_for_fillers
@@ -171,9 +171,7 @@ def get_todo(call: Call, args: GetArguments) -> Reply:
         return one_task(call, args.id)
     found = call.tasks.get(args.id, container_result=False)
     if args.field == "result" and found.has_container_result:
-        return replies.part_of_json(
-            result_excerpts.part(call.tasks.engine, found.id[1:], args.offset, replies.PART_BYTES)
-        )
+        return replies.part_of_json(call.tasks.result_part(found.id, args.offset, replies.PART_BYTES))
     if args.field not in (task := found.dump()):
         names = [*task, *["result"] * found.has_container_result]
         raise InvalidInputError(f"{args.id} has no such field. It has: {', '.join(names)}.")
@@ -263,7 +261,7 @@ async def claim_tasks(call: Call, args: ClaimArguments) -> Reply:
         claims = await call.threads.run(handover.claim, args)
         if not claims and (seconds := min(args.wait_seconds, call.max_wait)):
             async with call.waiting():
-                claims = await call.workspace.waits.claim(handover, args, seconds)
+                claims = await call.workspace.waits.claim(handover.claim, args, seconds)
     reply: Reply = {"tasks": [claim.dump() for claim in claims]}
     if not claims and (group_id := args.group_id):
         reply["outcome"] = (await call.threads.look(lambda: call.tasks.progress(group_id))).outcome

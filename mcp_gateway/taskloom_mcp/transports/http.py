@@ -9,7 +9,6 @@ import json
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 import mcp_types as types
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -21,11 +20,11 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from taskloom_core import InvalidInputError, StoreError
-from taskloom_core.store.engine import Engine
-from taskloom_mcp.authentication.tokens import Identity, digest
+from taskloom_core.serving.shared_keys import SharedSet
+from taskloom_core.serving.tokens import Identity, digest
 from taskloom_mcp.events.hub import News
-from taskloom_mcp.events.subscriptions import MOST_URIS, Subscription
 from taskloom_mcp.gateway import Context, Gateway
+from taskloom_mcp.subscriptions import MOST_URIS, Subscription
 from taskloom_mcp.tools.cancellation import CancelNotice
 from taskloom_mcp.tools.toolset import Call, Toolset
 from taskloom_mcp.workspaces import Workspaces
@@ -37,30 +36,16 @@ _BACKLOG = 1_000
 _MOST_NOTICE_BYTES = 65_536
 
 
-class _Stored:
-    """One session's subscribed URIs."""
+def _subscribed_uris(call: Call, request: Request) -> SharedSet:
+    """Those of the request's session."""
+    topic = "subscriptions:" + digest(f"{request.headers[_SESSION]} {request.scope['identity'].user}")[:32]
+    return call.workspace.served.shared_set(topic, _SUBSCRIPTION_SECONDS)
 
-    def __init__(self, engine: Engine, request: Request) -> None:
-        self._engine = engine
-        self._redis: Any = engine.redis
-        self.topic = "subscriptions:" + digest(f"{request.headers[_SESSION]} {request.scope['identity'].user}")[:32]
-        self._key = engine.prefix + self.topic
 
-    def read(self) -> set[str]:
-        self._engine.persist(lambda: self._redis.expire(self._key, _SUBSCRIPTION_SECONDS))
-        return {uri.decode() for uri in self._engine.persist(lambda: self._redis.smembers(self._key))}
-
-    def change(self, uri: str, subscribed: bool) -> None:
-        if subscribed and (len(self.read() | {uri}) > MOST_URIS or len(uri) > 2_000):
-            raise InvalidInputError(f"Subscribe to at most {MOST_URIS} resources, with URIs of up to 2,000 characters.")
-
-        def write() -> None:
-            with self._redis.pipeline() as pipeline:
-                (pipeline.sadd if subscribed else pipeline.srem)(self._key, uri)
-                pipeline.expire(self._key, _SUBSCRIPTION_SECONDS).execute()
-
-        self._engine.persist(write)
-        self._engine.announce(self.topic)
+def _set_subscribed(uris: SharedSet, uri: str, subscribed: bool) -> None:
+    if subscribed and (len(uris.read() | {uri}) > MOST_URIS or len(uri) > 2_000):
+        raise InvalidInputError(f"Subscribe to at most {MOST_URIS} resources, with URIs of up to 2,000 characters.")
+    uris.change(uri, subscribed)
 
 
 class Endpoint:
@@ -79,12 +64,12 @@ class Endpoint:
     def cancel_notice(self, context: Context, call: Call) -> CancelNotice | None:
         if not context.request or not (session := context.request.headers.get(_SESSION)):
             return None
-        return CancelNotice(call.workspace.engine, session, call.identity.user, context.request_id)
+        return CancelNotice(call.workspace.served, session, call.identity.user, context.request_id)
 
     async def set_subscribed(self, context: Context, call: Call, uri: str, subscribed: bool) -> None:
         if not context.request or _SESSION not in context.request.headers:
             raise InvalidInputError("Send the Mcp-Session-Id header that came with the reply to initialize.")
-        await call.threads.run(_Stored(call.workspace.engine, context.request).change, uri, subscribed)
+        await call.threads.run(_set_subscribed, _subscribed_uris(call, context.request), uri, subscribed)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -123,13 +108,13 @@ class Endpoint:
     async def _post_cancellation(self, request: Request, cancelled: types.CancelledNotification) -> None:
         identity: Identity = request.scope["identity"]
         workspace = await self._workspaces.get(identity.workspace)
-        notice = CancelNotice(workspace.engine, request.headers[_SESSION], identity.user, cancelled.params.request_id)
+        notice = CancelNotice(workspace.served, request.headers[_SESSION], identity.user, cancelled.params.request_id)
         await workspace.threads.run(notice.post)
 
     async def _updates(self, request: Request) -> AsyncIterator[dict[str, str]]:
         identity: Identity = request.scope["identity"]
         call = Call(identity, await self._workspaces.get(identity.workspace))
-        stored, heard = _Stored(call.workspace.engine, request), asyncio.Queue[News](_BACKLOG)
+        stored, heard = _subscribed_uris(call, request), asyncio.Queue[News](_BACKLOG)
 
         def hear(news: News) -> None:
             if heard.full():

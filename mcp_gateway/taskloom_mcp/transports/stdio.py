@@ -14,9 +14,10 @@ from taskloom_core import UnavailableError
 from taskloom_core.claiming.mcp_clients import Client
 from taskloom_core.model import limits
 from taskloom_core.projects.settings import Settings
-from taskloom_mcp.authentication.tokens import Identity
-from taskloom_mcp.events.subscriptions import Subscription
+from taskloom_core.serving.tokens import Identity
+from taskloom_core.store.connection import Server
 from taskloom_mcp.gateway import Context, Gateway
+from taskloom_mcp.subscriptions import Subscription
 from taskloom_mcp.tools.toolset import Call, Toolset
 from taskloom_mcp.workspaces import Workspaces
 
@@ -86,10 +87,12 @@ def _take_stdio() -> tuple[Any, Any]:
     return _Lines(source), _Replies(sink)
 
 
-async def serve(settings: Settings, toolsets: Sequence[Toolset], resources: ExitStack, *, inside_task: bool) -> None:
+async def serve(
+    settings: Settings, store: Server | None, toolsets: Sequence[Toolset], resources: ExitStack, *, inside_task: bool
+) -> None:
     """Closing `resources` tells other clients that this one has gone, so a signal handler can do that too."""
     client = Client.of_gateway(settings.user, inside_task=inside_task)
-    workspaces = Workspaces(settings, (toolset.warm_up for toolset in toolsets), client)
+    workspaces = Workspaces(settings, (toolset.warm_up for toolset in toolsets), client, store)
     resources.callback(workspaces.close)
     try:
         await workspaces.get(settings.workspace)

@@ -1,9 +1,11 @@
 """What the workspaces of a server hold."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from taskloom_core.projects.discovery import DEFAULT_WORKSPACE, FILE_NAME, is_repositorys_own
-from taskloom_core.store.engine import Engine
+from taskloom_core.store.engine import Engine, Runnable, with_engine
+from taskloom_core.store.protocol import Store
+from taskloom_core.store.steps import Steps
 from taskloom_core.todos.private_lists import Space
 
 
@@ -13,35 +15,45 @@ class Contents(NamedTuple):
     private_items: int
 
 
-def _count(engine: Engine, table: str) -> int:
-    size: Any = engine.persist(engine.redis.hlen, engine.prefix + table)
-    return int(size)
+def _count(store: Store, table: str) -> Steps[int]:
+    return store.ask(lambda client: client.hlen(store.prefix + table))
 
 
-def contents(engine: Engine) -> Contents:
-    private_items = sum(_count(space.engine, "tasks") for space in Space.every(engine))
-    return Contents(_count(engine, "tasks"), _count(engine, "memories"), private_items)
+def _private_items(engine: Engine) -> int:
+    return sum(engine.run(_count(space.engine.store, "tasks")) for space in Space.every(engine))
 
 
-def is_empty(engine: Engine) -> bool:
+@Runnable
+def contents(store: Store) -> Steps[Contents]:
+    private_items = yield from with_engine(lambda engine: _private_items(_beside(engine, store.workspace)))
+    return Contents((yield from _count(store, "tasks")), (yield from _count(store, "memories")), private_items)
+
+
+@Runnable
+def is_empty(store: Store) -> Steps[bool]:
     """Whether it holds nobody's work. Gateways and workers leave other keys in it merely by starting."""
-    return not _count(engine, "tasks") and not any(contents(engine))
+    return not (yield from _count(store, "tasks")) and not any((yield from contents.steps(store)))
+
+
+def _beside(engine: Engine, workspace: str) -> Engine:
+    return Engine(engine.server, workspace, patience=engine.patience)
 
 
 def every(engine: Engine) -> dict[str, Contents]:
     """Each workspace that has been written to, and the engine's own."""
     names = sorted({*engine.workspaces(), engine.workspace})
-    return {name: contents(Engine(engine.server, name, patience=engine.patience)) for name in names}
+    return {name: contents(_beside(engine, name)) for name in names}
 
 
-def upgrade_notice(engine: Engine) -> str | None:
+@Runnable
+def upgrade_notice(store: Store) -> Steps[str | None]:
     """What to tell someone whose repository's own workspace is empty, while `default` may hold their earlier work."""
-    if not is_repositorys_own(engine.workspace) or not is_empty(engine):
+    if not is_repositorys_own(store.workspace) or not (yield from is_empty.steps(store)):
         return None
-    if is_empty(Engine(engine.server, DEFAULT_WORKSPACE, patience=engine.patience)):
+    if (yield from is_empty.steps(Store(store.server, DEFAULT_WORKSPACE, "", store.patience, store.place))):
         return None
     return (
-        f'This repository\'s own workspace, "{engine.workspace}", is empty, and the workspace "{DEFAULT_WORKSPACE}" is '
+        f'This repository\'s own workspace, "{store.workspace}", is empty, and the workspace "{DEFAULT_WORKSPACE}" is '
         f'not. If that is this project\'s work, set workspace = "{DEFAULT_WORKSPACE}" in its {FILE_NAME}, or set '
         f"TASKLOOM_WORKSPACE={DEFAULT_WORKSPACE}, and restart its MCP clients."
     )

@@ -16,7 +16,9 @@ import redis
 
 from taskloom_core.model import limits
 from taskloom_core.model.errors import StoreError, UnavailableError
-from taskloom_core.store.engine import Engine
+from taskloom_core.store.engine import Engine, Runnable
+from taskloom_core.store.protocol import Store
+from taskloom_core.store.steps import Sleep, Steps
 
 _GATEWAY, _TOKEN = "gateway-", "token-"
 _BEAT_SECONDS = 1.0
@@ -62,62 +64,73 @@ def is_gateway(client_id: str) -> bool:
     return client_id.startswith(_GATEWAY)
 
 
-def _key(engine: Engine, name: str) -> str:
-    return f"{engine.workspace_prefix}client:{name}"
+def _key(store: Store, name: str) -> str:
+    return f"{store.workspace_prefix}client:{name}"
 
 
-def _visits_key(engine: Engine, user: str) -> str:
-    return _key(engine, f"visits-{user.encode().hex()}")
+def _visits_key(store: Store, user: str) -> str:
+    return _key(store, f"visits-{user.encode().hex()}")
 
 
-def visits(engine: Engine, user: str) -> dict[str, Visit]:
+@Runnable
+def visits(store: Store, user: str) -> Steps[dict[str, Visit]]:
     """Those of the user's latest gateways, by id."""
-    stored = _unless_refused(engine, lambda: engine.redis.zrange(_visits_key(engine, user), 0, -1, withscores=True))
+    stored = yield from _unless_refused(
+        store, lambda connection: connection.zrange(_visits_key(store, user), 0, -1, withscores=True)
+    )
     found = (Visit._make([*json.loads(arrival), last_seen]) for arrival, last_seen in stored or ())
     return {visit.client: visit for visit in found}
 
 
-def left_in_good_order(engine: Engine, client_ids: list[str]) -> set[str]:
+@Runnable
+def left_in_good_order(store: Store, client_ids: list[str]) -> Steps[set[str]]:
     """The others may have run on for a moment after they were last seen."""
-    keys = [_key(engine, client) for client in client_ids]
-    stored: Any = engine.persist(lambda: engine.redis.mget(keys)) if keys else []
+    keys = [_key(store, client) for client in client_ids]
+    stored: Any = (yield from store.ask(lambda connection: connection.mget(keys))) if keys else []
     return {client for client, value in zip(client_ids, stored, strict=True) if value == _LEFT}
 
 
-def reserve(engine: Engine, gone: str, heir: Client) -> bool:
+@Runnable
+def reserve(store: Store, gone: str, heir: Client) -> Steps[bool]:
     """Keep other new clients from a gone one's work while the heir takes it up. False if one of them came first."""
-    key = _key(engine, f"heir-of-{gone}")
-    holder = _unless_refused(engine, lambda: engine.redis.set(key, heir.id, nx=True, get=True, px=_RESERVATION_MS))
+    key = _key(store, f"heir-of-{gone}")
+    holder = yield from _unless_refused(
+        store, lambda connection: connection.set(key, heir.id, nx=True, get=True, px=_RESERVATION_MS)
+    )
     return holder in (None, heir.id.encode())
 
 
-def note_call(engine: Engine, client: Client) -> None:
+@Runnable
+def note_call(store: Store, client: Client) -> Steps[None]:
     """Count a token's client as present for a while. A gateway's `Presence` does that for itself."""
     if not client.is_gateway:
-        _unless_refused(engine, lambda: engine.redis.set(_key(engine, client.id), 1, px=_TOKEN_LIFE_MS))
+        yield from _unless_refused(
+            store, lambda connection: connection.set(_key(store, client.id), 1, px=_TOKEN_LIFE_MS)
+        )
 
 
-def _unless_refused(engine: Engine, command: Callable[[], Any]) -> Any:
+def _unless_refused(store: Store, command: Callable[[redis.Redis], Any]) -> Steps[Any]:
     """Its reply, or None if Redis is full or does not let this user run it. Neither should fail the caller's call."""
     try:
-        return engine.persist(command)
+        return (yield from store.ask(command))
     except UnavailableError:
         raise
     except StoreError:
         return None
 
 
-def live(engine: Engine, client_ids: Iterable[str], asker: Client | None) -> set[str]:
+@Runnable
+def live(store: Store, client_ids: Iterable[str], asker: Client | None) -> Steps[set[str]]:
     """Those of the clients that are still there. Just after Redis has started, it can take 3 seconds to tell."""
     wanted = set(client_ids)
     found = wanted & {asker.id} if asker else set()
     if not (others := list(wanted - found)):
         return found
-    keys = [_key(engine, name) for name in ("recovering", asker.id if asker else "", *others)]
-    stored: Any = engine.persist(lambda: engine.redis.mget(keys))
+    keys = [_key(store, name) for name in ("recovering", asker.id if asker else "", *others)]
+    stored: Any = yield from store.ask(lambda connection: connection.mget(keys))
     is_silent = any(is_gateway(other) and not value for other, value in zip(others, stored[2:], strict=True))
-    if is_silent and _wait_for_renewals(engine):
-        stored = engine.persist(lambda: engine.redis.mget(keys))
+    if is_silent and (yield from _wait_for_renewals(store)):
+        stored = yield from store.ask(lambda connection: connection.mget(keys))
         stored[0] = None  # the others have had their time to recover
     recovering, asker_is_known, *renewed = stored
     found |= {other for other, value in zip(others, renewed, strict=True) if value and value != _LEFT}
@@ -125,18 +138,20 @@ def live(engine: Engine, client_ids: Iterable[str], asker: Client | None) -> set
     # After an outage or a sleep every gateway's key has expired, and the others need a moment to renew theirs.
     if recovering or (asker and asker.is_gateway and not asker_is_known):
         return found | {*silent}
-    if silent and engine.server.is_local:
-        counts = _unless_refused(engine, lambda: engine.redis.pubsub_numsub(*(_key(engine, one) for one in silent)))
+    if silent and store.server.is_local:
+        counts = yield from _unless_refused(
+            store, lambda connection: connection.pubsub_numsub(*(_key(store, one) for one in silent))
+        )
         found |= {other for other, (_, count) in zip(silent, counts or (), strict=False) if count}
     return found
 
 
-def _wait_for_renewals(engine: Engine) -> bool:
+def _wait_for_renewals(store: Store) -> Steps[bool]:
     """If Redis has only just started, give the gateways time to reach it again. Whether that was so."""
-    info = _unless_refused(engine, lambda: engine.redis.info("server")) or {}
+    info = (yield from _unless_refused(store, lambda connection: connection.info("server"))) or {}
     uptime: float = info.get("uptime_in_seconds", -1)  # also negative if the clock was put back
     remaining = _RECOVERY_MS / 1000 - uptime if uptime >= 0 else 0
-    time.sleep(max(remaining, 0))
+    yield Sleep(max(remaining, 0))
     return remaining > 0
 
 
@@ -144,9 +159,10 @@ class Presence:
     """Shows that a gateway's client is there, from entering to leaving."""
 
     def __init__(self, engine: Engine, client: Client) -> None:
-        self._engine, self._key = engine, _key(engine, client.id)
+        self._engine, self._key = engine, _key(engine.store, client.id)
         directory = engine.place.directory[1] if engine.place.directory and not client.inside_task else None
-        self._visits, self._arrival = _visits_key(engine, client.user), json.dumps([client.id, directory, time.time()])
+        self._visits = _visits_key(engine.store, client.user)
+        self._arrival = json.dumps([client.id, directory, time.time()])
         self._subscription: Any = engine.redis.pubsub()
         self._left = threading.Event()
         self._thread = threading.Thread(target=self._keep_renewing, name="presence", daemon=True)
@@ -174,7 +190,7 @@ class Presence:
         while not self._left.wait(_BEAT_SECONDS):
             with suppress(redis.RedisError):
                 if not self._engine.redis.pexpire(self._key, _GATEWAY_LIFE_MS):
-                    self._engine.redis.set(_key(self._engine, "recovering"), 1, px=_RECOVERY_MS)
+                    self._engine.redis.set(_key(self._engine.store, "recovering"), 1, px=_RECOVERY_MS)
                     self._engine.redis.set(self._key, 1, px=_GATEWAY_LIFE_MS)
                 self._stay_subscribed()
                 self._note_visit()

@@ -1,6 +1,5 @@
 """Where an agent left off: its own claims, and those that gone clients left behind."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,8 +8,9 @@ from taskloom_core.claiming.agent_claims import LIBRARY, Delivery
 from taskloom_core.claiming.mcp_clients import Client
 from taskloom_core.model.errors import ConflictError, NotFoundError
 from taskloom_core.model.outputs import Briefing
-from taskloom_core.projects import workspaces
-from taskloom_core.store.engine import Engine
+from taskloom_core.reading import listing
+from taskloom_core.store.protocol import Store
+from taskloom_core.store.steps import Steps
 from taskloom_core.store.wire import decode_replies
 
 _ROWS = 5
@@ -25,12 +25,13 @@ class _Held(NamedTuple):
     client: str  # empty for a claim of format 1
 
 
-def _every_claim(engine: Engine, page: decode_replies.Raw) -> Iterator[_Held]:
+def _every_claim(store: Store, page: decode_replies.Raw) -> Steps[list[_Held]]:
+    held = list[_Held]()
     while True:
-        yield from map(_Held._make, page["claims"])
+        held += map(_Held._make, page["claims"])
         if not (after := page.get("after")):
-            return
-        page = engine.read("held", {"after": after})
+            return held
+        page = yield from store.read("held", {"after": after})
 
 
 def _is_own(claim: _Held, user: str, client: Client | None, agent: str | None) -> bool:
@@ -53,10 +54,12 @@ def _to_take_over(abandoned: list[_Held], user: str, client: Client | None, agen
     return same_user if client and client.is_gateway and len({claim.client for claim in same_user}) == 1 else []
 
 
-def briefing(delivery: Delivery, user: str, client: Client | None, agent: str | None, *, with_claims: bool) -> Briefing:
-    engine = delivery.engine
+def briefing(
+    delivery: Delivery, user: str, client: Client | None, agent: str | None, *, with_claims: bool, notice: str | None
+) -> Steps[Briefing]:
+    store = delivery.store
     few = {"limit": _ROWS, "cards": True}
-    found = engine.read_together(
+    found = yield from store.read_together(
         held=("held", {}),
         counts=("counts", {}),
         recent=("recent", few),
@@ -64,22 +67,22 @@ def briefing(delivery: Delivery, user: str, client: Client | None, agent: str | 
         stuck=("list", few | {"lanes": ["failed"], "descending": True}),
         awaiting_verdict=("list", few | {"states": ["verifying"]}),
     )
-    held = list(_every_claim(engine, found["held"]))
+    held = yield from _every_claim(store, found["held"])
     own = [{"id": claim.id, "token": claim.token} for claim in held if _is_own(claim, user, client, agent)]
-    gone = agent_claims.gone_gateways(engine, (claim.client for claim in held), client)
+    gone = yield from agent_claims.gone_gateways(store, (claim.client for claim in held), client)
     abandoned = {claim.id: claim for claim in held if claim.client in gone}
     for claim in _to_take_over([*abandoned.values()], user, client, agent) if with_claims else ():
         del abandoned[claim.id]
         with suppress(ConflictError, NotFoundError):  # someone else came first
-            args = agent_claims.taker(engine, user, client, agent) | {"id": claim.id, "take_over": claim.client}
-            own += engine.write("claim", args | {"swept": True})["claims"]
-    left = engine.read("cards", {"ids": list(abandoned)[:_ABANDONED_ROWS]}) if abandoned else ()
+            args = agent_claims.taker(store, user, client, agent) | {"id": claim.id, "take_over": claim.client}
+            own += (yield from store.write("claim", args | {"swept": True}))["claims"]
+    left = (yield from listing.rows_of(store, list(abandoned)[:_ABANDONED_ROWS])) if abandoned else None
     return Briefing.model_validate(
         {
-            "workspace": engine.workspace,
-            "notice": workspaces.upgrade_notice(engine),
-            "claims": delivery.claims(own) if with_claims else [],
-            "abandoned": decode_replies.rows(left) or None,
+            "workspace": store.workspace,
+            "notice": notice,
+            "claims": (yield from delivery.claims(own)) if with_claims else [],
+            "abandoned": left or None,
             "counts": found["counts"],
             "recent": decode_replies.rows(found["recent"]),
             **{name: decode_replies.rows(found[name]["rows"]) for name in ("ready", "stuck", "awaiting_verdict")},

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from taskloom_core.memory.store import fetch
+from taskloom_core.memory.records import fetch
 from taskloom_core.memory.text_index import Words
 from taskloom_core.model import limits
 from taskloom_core.store.engine import Engine

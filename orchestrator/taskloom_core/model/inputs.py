@@ -72,9 +72,9 @@ class Plan(Input):
     @staticmethod
     def read(path: str | Path) -> "Plan":
         """The plan in a JSON or YAML file, whose `fromTask` objects are references."""
-        from taskloom_core.planning import plan_files
+        from taskloom_core.model import plan_files
 
-        return references.read_in(plan_files.read(Path(path)))
+        return references.read_in(plan_files.read(Path(path), Plan))
 
 
 class Extension(Input):

@@ -9,9 +9,8 @@ import yaml
 
 from taskloom_core.model import json_slips, limits
 from taskloom_core.model.errors import InvalidInputError
-from taskloom_core.model.inputs import Plan
-from taskloom_core.model.parsing import parse
-from taskloom_core.projects.settings import read_text
+from taskloom_core.model.parsing import Model, parse
+from taskloom_core.model.text_files import read_text
 
 MOST_ALIASED_VALUES = 2_000_000
 MOST_ALIASED_CHARACTERS = limits.PLAN_BYTES
@@ -106,13 +105,13 @@ def _decode(text: str, path: Path) -> Any:
     raise InvalidInputError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {cause}.")
 
 
-def read(path: Path) -> Plan:
+def read(path: Path, plan: type[Model]) -> Model:
     """The plan in a file, or on standard input for `-`."""
     text = read_text(Path("/dev/stdin") if str(path) == "-" else path, limits.PLAN_BYTES)
     if not text.strip():
         raise InvalidInputError(f"{path} is empty. A plan has a mainTask and subtasks.")
     data = _decode(text, path)
     try:
-        return parse(Plan, data)
+        return parse(plan, data)
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -13,8 +13,10 @@ from taskloom_core.model import limits
 from taskloom_core.model.errors import ConflictError, InvalidInputError
 from taskloom_core.model.inputs import Plan
 from taskloom_core.planning.drafts import Batch
-from taskloom_core.store.engine import Engine
+from taskloom_core.store.engine import Runnable
+from taskloom_core.store.protocol import Store
 from taskloom_core.store.request_ids import Request, digest
+from taskloom_core.store.steps import AskRedis, Steps
 from taskloom_core.store.wire import encode_tasks
 
 _BYTES_A_CALL = 300_000
@@ -39,7 +41,14 @@ def _encode(chunks: Iterable[dict[str, Any]], args: dict[str, Any]) -> Iterator[
         yield encode_tasks.as_text(chunk)
 
 
-def send(engine: Engine, draft: Batch, request: Request | None, **args: Any) -> dict[str, Any]:
+def send(
+    store: Store,
+    draft: Batch,
+    request: Request | None,
+    find_alike: Callable[[], Steps[str | None]] | None = None,
+    **args: Any,
+) -> Steps[dict[str, Any]]:
+    """If the group's name is taken, `find_alike` says which main task, if any, was made from the same plan."""
     chunks, size = [], 0
     for chunk in _encode(draft.chunks(), args):
         chunks.append(chunk)
@@ -47,42 +56,43 @@ def send(engine: Engine, draft: Batch, request: Request | None, **args: Any) -> 
         if size > limits.PLAN_BYTES:
             raise InvalidInputError(f"The plan is over {limits.PLAN_BYTES:,} bytes. Split it into several.")
     args |= {"count": draft.count, "levels": draft.levels}
-    args |= {"checkout": engine.place.checkout, "content": request and digest(chunks)}
+    args |= {"checkout": store.place.checkout, "content": request and digest(chunks)}
     if size <= _BYTES_A_CALL:
         args["inline"] = chunks
     else:
-        args["stage"] = _stage(engine, chunks)
+        args["stage"] = yield from _stage(store, chunks)
     try:
-        reply: dict[str, Any] = engine.write("add", args, request)
+        reply: dict[str, Any] = yield from store.write("add", args, request)
     except ConflictError:
-        from taskloom_core.admin.transfer.plan_matching import group_made_from
-
-        if not (alike := "name" in args and group_made_from(engine, args["name"], draft)):
+        if not (alike := find_alike and (yield from find_alike())):
             raise
-        reply = engine.write("add", args | {"alike": alike}, request)
+        reply = yield from store.write("add", args | {"alike": alike}, request)
     return reply
 
 
-def stream(engine: Engine, chunks: Iterable[dict[str, Any]], **args: Any) -> None:
+@Runnable
+def stream(store: Store, /, chunks: Iterable[dict[str, Any]], **args: Any) -> Steps[None]:
     """Store any number of tasks, whole or not at all, with only a few of them in memory at a time."""
-    args["stage"] = _stage(engine, _encode(chunks, args))
-    engine.write("add", args | {"checkout": engine.place.checkout})
+    args["stage"] = yield from _stage(store, _encode(chunks, args))
+    yield from store.write("add", args | {"checkout": store.place.checkout})
 
 
-def _stage(engine: Engine, chunks: Iterable[str]) -> str:
+def _stage(store: Store, chunks: Iterable[str]) -> Steps[str]:
     stage, offset, size, batch = secrets.token_hex(12), 0, 0, []
     try:
         for chunk in chunks:
             batch.append(chunk)
             size += len(chunk)
             if size >= _BYTES_A_CALL:
-                engine.write("stage", {"stage": stage, "offset": offset, "inline": batch})
+                yield from store.write("stage", {"stage": stage, "offset": offset, "inline": batch})
                 offset, size, batch = offset + len(batch), 0, []
         if batch:
-            engine.write("stage", {"stage": stage, "offset": offset, "inline": batch})
+            yield from store.write("stage", {"stage": stage, "offset": offset, "inline": batch})
+    except GeneratorExit:  # no driver is left to make a call
+        raise
     except BaseException:
         # It would expire, but until then it takes the room that another try needs.
         with suppress(redis.RedisError):
-            engine.redis.unlink(f"{engine.prefix}stage:{stage}")
+            yield AskRedis(lambda client: client.unlink(f"{store.prefix}stage:{stage}"))
         raise
     return stage

@@ -3,8 +3,9 @@
 import hashlib
 from typing import NamedTuple, Self
 
+from pydantic_core import to_json
+
 from taskloom_core.projects.settings import Settings
-from taskloom_core.store.wire import encode_tasks
 
 
 def directory_entry(path: str) -> tuple[str, str]:
@@ -26,7 +27,7 @@ class Place(NamedTuple):
             "path": directory_entry(checkout.path)[1],
             "commands": dict.fromkeys(settings.commands, True),
         }
-        return cls(directory, {"id": checkout.id, "description": encode_tasks.as_text(description)})
+        return cls(directory, {"id": checkout.id, "description": to_json(description).decode()})
 
     @property
     def checkout_id(self) -> str | None:

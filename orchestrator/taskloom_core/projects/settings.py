@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from taskloom_core.model.errors import InvalidInputError
 from taskloom_core.model.inputs import HANDLER_PATTERN, Attempts, Name, Seconds
 from taskloom_core.model.parsing import explain, schema_of
+from taskloom_core.model.text_files import read_text as read_text
 from taskloom_core.projects import discovery
 from taskloom_core.projects.checkout import Checkout
 
@@ -205,21 +206,6 @@ def given_values(flags: dict[str, Any]) -> dict[str, Any]:
     except (SettingsError, json.JSONDecodeError) as error:
         raise InvalidInputError(f"Bad settings in the environment, where a list or table is JSON: {error}") from None
     return given
-
-
-def read_text(path: Path, most: int) -> str:
-    """A file of up to `most` bytes."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            too_long = os.fstat(file.fileno()).st_size > most
-            text = "" if too_long else file.read(most + 1)  # a pipe has no size
-    except OSError as error:
-        raise InvalidInputError(f"Can't read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InvalidInputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if too_long or len(text) > most:
-        raise InvalidInputError(f"{path} is longer than the limit of {most:,} bytes.")
-    return text
 
 
 def read_file(path: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The handlers that workers offer, and checking params against them before a task is stored."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import Any
 
 from pydantic_core import from_json
@@ -9,8 +10,10 @@ from rq import Worker as RqWorker
 from taskloom_core.model.errors import InvalidInputError
 from taskloom_core.model.inputs import ExecutionConfig
 from taskloom_core.model.outputs import Handler, Worker
-from taskloom_core.store.engine import Engine
+from taskloom_core.store.engine import Engine, Runnable
+from taskloom_core.store.protocol import Store
 from taskloom_core.store.rq_prefix import RqConnection
+from taskloom_core.store.steps import Steps
 from taskloom_core.store.wire import decode_replies
 
 _NAMES_A_CALL = 200
@@ -18,37 +21,43 @@ _MOST_WARNINGS = 20
 _MOST_WORKERS = 1_000
 
 
-def names(engine: Engine) -> list[str]:
+def names(store: Store) -> Steps[list[str]]:
     """Every handler that a worker has offered or a task has waited for."""
-    stored = engine.persist(lambda: set(engine.redis.sscan_iter(engine.prefix + "queues", count=1_000)))
-    return sorted(name.decode() for name in stored)
+    found, cursor = set[str](), 0
+    while True:
+        cursor, page = yield from store.ask(methodcaller("sscan", store.prefix + "queues", cursor, count=1_000))
+        found.update(name.decode() for name in page)
+        if not cursor:
+            return sorted(found)
 
 
-def _describe(engine: Engine, wanted: list[str], most_workers: int) -> Iterator[decode_replies.Raw]:
-    args, start = {"checkout": engine.place.checkout, "most_workers": most_workers}, 0
-    while start < len(wanted):
-        found = engine.read("handlers", args | {"names": wanted[start : start + _NAMES_A_CALL]})
-        yield from found
-        start += len(found)
+def _describe(store: Store, wanted: list[str], most_workers: int) -> Steps[list[decode_replies.Raw]]:
+    args, found = {"checkout": store.place.checkout, "most_workers": most_workers}, list[decode_replies.Raw]()
+    while rest := wanted[len(found) : len(found) + _NAMES_A_CALL]:
+        found += yield from store.read("handlers", args | {"names": rest})
+    return found
 
 
-def handlers(engine: Engine) -> list[Handler]:
+def handlers(store: Store) -> Steps[list[Handler]]:
     """Those that a live worker offers to this checkout, or that a task is waiting for."""
+    described = yield from _describe(store, (yield from names(store)), _MOST_WORKERS)
     return [
         Handler.model_validate(from_json(raw.pop("description", "{}")) | raw | {"live_workers": raw["workers"]})
-        for raw in _describe(engine, names(engine), _MOST_WORKERS)
+        for raw in described
         if raw["workers"] or raw["waiting"] or raw["running"]
     ]
 
 
-def queues(engine: Engine) -> Iterator[tuple[str, int, int, int]]:
+def queues(store: Store) -> Steps[list[tuple[str, int, int, int]]]:
     """Each handler and priority, with how many tasks wait, and the milliseconds for which the first has."""
-    wanted = names(engine)
+    wanted, found = (yield from names(store)), []
     for start in range(0, len(wanted), _NAMES_A_CALL):
-        yield from engine.read("queues", {"handlers": wanted[start : start + _NAMES_A_CALL]})
+        found += yield from store.read("queues", {"handlers": wanted[start : start + _NAMES_A_CALL]})
+    return found
 
 
 def workers(engine: Engine) -> list[Worker]:
+    """It blocks, since RQ's own classes read their keys."""
     connection = RqConnection(engine.redis, engine.workspace)
     return [
         Worker(
@@ -63,27 +72,31 @@ def workers(engine: Engine) -> list[Worker]:
     ]
 
 
-def live(engine: Engine, wanted: list[str]) -> dict[str, Any]:
+@Runnable
+def live(store: Store, wanted: list[str]) -> Steps[dict[str, Any]]:
     """Those of the handlers that a live worker offers to this checkout, each with any description, as JSON."""
-    return {raw["name"]: raw.get("description") for raw in _describe(engine, wanted, 1) if raw["workers"]}
+    described = yield from _describe(store, wanted, 1)
+    return {raw["name"]: raw.get("description") for raw in described if raw["workers"]}
 
 
-def missing(engine: Engine, name: str) -> str:
+def missing(store: Store, name: str) -> Steps[str]:
     """Why tasks submitted from here wait for a handler."""
-    checkout = engine.place.checkout
-    if checkout and engine.read("handlers", {"names": [name], "most_workers": 1})[0]["workers"]:
+    checkout = store.place.checkout
+    if checkout and (yield from store.read("handlers", {"names": [name], "most_workers": 1}))[0]["workers"]:
         return decode_replies.missing_handler(name, from_json(checkout["description"])["path"])
     return decode_replies.missing_handler(name)
 
 
-def check(engine: Engine, configs: Sequence[ExecutionConfig | None], label: Callable[[int], str]) -> list[str] | None:
+def check(
+    store: Store, configs: Sequence[ExecutionConfig | None], label: Callable[[int], str]
+) -> Steps[list[str] | None]:
     """Refuse params that can't fit a live handler. Returns a warning for each handler that is not live."""
     named = list({config.handler for config in configs if config and config.handler})
     if not named:
         return None
     from taskloom_core.planning import params_check
 
-    offered = live(engine, named)
+    offered = yield from live.steps(store, named)
     validators = {name: params_check.validator_for(description) for name, description in offered.items() if description}
     for position, config in enumerate(configs if validators else ()):
         if config and config.handler and (validator := validators.get(config.handler)):
@@ -97,4 +110,7 @@ def check(engine: Engine, configs: Sequence[ExecutionConfig | None], label: Call
                 raise InvalidInputError(
                     f'{label(position)}: params don\'t fit the handler "{config.handler}": {problem}'
                 )
-    return [missing(engine, name) for name in sorted(set(named) - offered.keys())[:_MOST_WARNINGS]] or None
+    warnings = []
+    for name in sorted(set(named) - offered.keys())[:_MOST_WARNINGS]:
+        warnings.append((yield from missing(store, name)))
+    return warnings or None

@@ -10,7 +10,8 @@ from taskloom_core.model.inputs import Filter, Priority, State
 from taskloom_core.model.outputs import Page, Row
 from taskloom_core.model.parsing import parse
 from taskloom_core.model.text_folding import fold
-from taskloom_core.store.engine import Engine
+from taskloom_core.store.protocol import Store
+from taskloom_core.store.steps import Steps
 from taskloom_core.store.wire import decode_replies, encode_tasks
 
 _SCANNED_A_CALL = 1_000
@@ -38,13 +39,13 @@ def check_cursor(cursor: str | None) -> None:
 
 
 def page(
-    engine: Engine,
+    store: Store,
     wanted: Filter,
     *,
     priority: Priority | None = None,
     among: Sequence[State] | None = None,
     **options: Any,
-) -> Page:
+) -> Steps[Page]:
     """A full page, or the last one. Words are matched here, since Lua knows nothing of Unicode."""
     check_cursor(wanted.cursor)
     states = [
@@ -64,7 +65,7 @@ def page(
     after = wanted.cursor
     while True:
         limit = _SCANNED_A_CALL if sifting and after != wanted.cursor else wanted.limit - len(rows)
-        found = engine.read("list", args | {"after": after, "limit": limit})
+        found = yield from store.read("list", args | {"after": after, "limit": limit})
         after = found.get("after")
         for row in found["rows"]:
             text = fold(f"{row['title']}\n{row.pop('description', '')}") if words else ""
@@ -78,23 +79,23 @@ def page(
             return decode_replies.page({"rows": rows, "after": after})
 
 
-def graph(engine: Engine, group_id: str) -> list[Row]:
+def graph(store: Store, group_id: str) -> Steps[list[Row]]:
     rows, wanted = [], parse(Filter, {"groupId": group_id, "limit": limits.PAGE})
     while True:
-        found = page(engine, wanted, cards=True, edges=True)
+        found = yield from page(store, wanted, cards=True, edges=True)
         rows += found.tasks
         if not found.next_cursor:
             return rows
         wanted.cursor = found.next_cursor
 
 
-def failures(engine: Engine, limit: int) -> Page:
-    return page(engine, parse(Filter, {"limit": limit}), cards=True, descending=True, lanes=["failed"])
+def failures(store: Store, limit: int) -> Steps[Page]:
+    return page(store, parse(Filter, {"limit": limit}), cards=True, descending=True, lanes=["failed"])
 
 
-def digest(engine: Engine, limit: int) -> Digest:
+def digest(store: Store, limit: int) -> Steps[Digest]:
     few = {"limit": limit, "cards": True}
-    found = engine.read_together(
+    found = yield from store.read_together(
         counts=("counts", {}),
         memories=("memory_ids", few),
         in_progress=("list", few | {"lanes": ["running", "verifying"]}),
@@ -107,3 +108,8 @@ def digest(engine: Engine, limit: int) -> Digest:
     counts, memories = found.pop("counts"), found.pop("memories")
     rows = {name: decode_replies.page(raw).tasks[:limit] for name, raw in found.items()}
     return Digest(counts, rows, memories["count"], memories["ids"])
+
+
+def rows_of(store: Store, numbers: list[str]) -> Steps[list[decode_replies.Raw]]:
+    """Those of the tasks that exist, as cards."""
+    return decode_replies.rows((yield from store.read("cards", {"ids": numbers})))

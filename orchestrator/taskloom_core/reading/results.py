@@ -7,23 +7,24 @@ from pydantic_core import from_json
 
 from taskloom_core.model import references
 from taskloom_core.model.errors import InvalidInputError
-from taskloom_core.store.engine import Engine
+from taskloom_core.store.protocol import Store
+from taskloom_core.store.steps import Steps
 
 DONE = ("completed", "verifying")
 _A_CALL = 500
 
 
-def of(engine: Engine, numbers: Iterable[str], states: Container[str] = DONE) -> dict[str, Any]:
+def of(store: Store, numbers: Iterable[str], states: Container[str] = DONE) -> Steps[dict[str, Any]]:
     """The results of those of the tasks whose work is done, by task number."""
     wanted, results, start = list(numbers), {}, 0
     while start < len(wanted):
-        found = engine.read("results", {"ids": wanted[start : start + _A_CALL]})
+        found = yield from store.read("results", {"ids": wanted[start : start + _A_CALL]})
         for number, raw in zip(wanted[start : start + len(found)], found, strict=True):
             if not raw or raw["state"] not in states:
                 continue
             if "children" in raw:
                 children = raw["children"].split()
-                inner = of(engine, children)
+                inner = yield from of(store, children)
                 results[number] = [inner.get(child) for child in children]
             else:
                 results[number] = from_json(raw.get("result", "null"))
@@ -35,10 +36,10 @@ def unavailable(reference: references.ResultOf) -> InvalidInputError:
     return InvalidInputError(f"params refer to {reference.task}, which was deleted or has not completed.")
 
 
-def fill_params(engine: Engine, task_id: str, params: Any, sources: Any) -> Any:
+def fill_params(store: Store, task_id: str, params: Any, sources: Any) -> Steps[Any]:
     """A task's stored params, with results in the places that its `sources` list."""
     placed = references.decode(params, sources, task_id)
-    results = of(engine, {str(reference.task)[1:] for _, reference in placed}, ["completed"])
+    results = yield from of(store, {str(reference.task)[1:] for _, reference in placed}, ["completed"])
 
     def value_of(reference: references.ResultOf) -> Any:
         if (number := str(reference.task)[1:]) not in results:

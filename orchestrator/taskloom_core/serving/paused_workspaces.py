@@ -9,10 +9,8 @@ from contextlib import nullcontext
 from taskloom_core.projects.places import Place
 from taskloom_core.store.connection import Server
 from taskloom_core.store.engine import Engine
-
-
-def _is_step(command: tuple[str | bytes, ...]) -> bool:
-    return command[5] == "advance"
+from taskloom_core.store.protocol import advances_operation
+from taskloom_core.store.steps import Command
 
 
 class TurnTakingEngine(Engine):
@@ -22,9 +20,9 @@ class TurnTakingEngine(Engine):
         super().__init__(server, workspace, place=place)
         self._turn = threading.Lock()
 
-    def _execute(self, command: tuple[str | bytes, ...]) -> bytes:
-        with self._turn if _is_step(command) else nullcontext():
-            return super()._execute(command)
+    def run_lua(self, command: Command) -> bytes:
+        with self._turn if advances_operation(command) else nullcontext():
+            return super().run_lua(command)
 
 
 class PausedError(Exception):
@@ -38,9 +36,9 @@ class HurriedEngine(Engine):
         super().__init__(server, workspace, patience=0)
         self._steps_left = 10
 
-    def _execute(self, command: tuple[str | bytes, ...]) -> bytes:
-        if _is_step(command):
+    def run_lua(self, command: Command) -> bytes:
+        if advances_operation(command):
             if not self._steps_left:
                 raise PausedError
             self._steps_left -= 1
-        return super()._execute(command)
+        return super().run_lua(command)

@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 from weakref import WeakSet
@@ -19,7 +20,7 @@ from taskloom_core.store.embedded import data_files, embedded_server
 from taskloom_core.store.embedded.guarded_connection import SealedConnection
 
 # The engine repeats calls itself, with request ids, so the client library must not.
-_OPTIONS: dict[str, Any] = {
+OPTIONS: dict[str, Any] = {
     "protocol": 2,
     "socket_timeout": 5,
     "socket_connect_timeout": 2,
@@ -32,7 +33,7 @@ def redact(url: str) -> str:
     return re.sub(r"(password=)[^&]*", r"\1***", re.sub(r"(?<=://).*@", "***@", url))
 
 
-def _sentinel_client(url: str) -> redis.Redis:
+def _sentinel_client(library: ModuleType, url: str, options: dict[str, Any]) -> Any:
     """redis+sentinel://[user:password@]host:port[,host:port...]/service[/db][?option=value...]"""
     scheme, rest = url.split("+sentinel://", 1)
     authority, _, tail = rest.partition("/")
@@ -41,28 +42,33 @@ def _sentinel_client(url: str) -> redis.Redis:
     service, _, database = parts.path.strip("/").partition("/")
     if not service:
         raise ValueError("a Sentinel URL names its service, as in redis+sentinel://host:26379/mymaster")
-    options: dict[str, Any] = _OPTIONS | dict(parse_qsl(parts.query)) | {"ssl": scheme == "rediss"}
+    options = options | dict(parse_qsl(parts.query)) | {"ssl": scheme == "rediss"}
     own = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
     user, _, password = credentials.partition(":")
     addresses = [
         (address.hostname or "", address.port or 26379) for address in (urlsplit(f"//{h}") for h in hosts.split(","))
     ]
-    sentinel = redis.Sentinel(addresses, sentinel_kwargs=options | own | {"socket_timeout": 1})
-    client: redis.Redis = sentinel.master_for(
+    sentinel = library.Sentinel(addresses, sentinel_kwargs=options | own | {"socket_timeout": 1})
+    return sentinel.master_for(
         unquote(service),
         username=unquote(user) or None,
         password=unquote(password) or None,
         db=int(database or 0),
         **options,
     )
-    return client
 
 
 def client(url: str) -> redis.Redis:
+    made: redis.Redis = client_from(redis, url, OPTIONS)
+    return made
+
+
+def client_from(library: ModuleType, url: str, options: dict[str, Any]) -> Any:
+    """`library` is redis or redis.asyncio."""
     try:
-        return (
-            _sentinel_client(url) if re.match(r"rediss?\+sentinel://", url) else redis.Redis.from_url(url, **_OPTIONS)
-        )
+        if re.match(r"rediss?\+sentinel://", url):
+            return _sentinel_client(library, url, options)
+        return library.Redis.from_url(url, **options)
     except (ValueError, TypeError) as error:
         cause = (
             "check its port, and percent-encode its password" if "@" in url and "scheme" not in str(error) else error
@@ -85,7 +91,7 @@ class Server:
     """A pool of connections to one Redis. Safe to share between threads."""
 
     def __init__(self, connection: redis.Redis, url: str, data_dir: Path | None = None) -> None:
-        self.redis, self.url, self._data_dir = connection, url, data_dir
+        self.redis, self.url, self.data_dir = connection, url, data_dir
         self._idle: list[Any] = []
         _servers.add(self)
         # What is built from this server's data, and lasts as long as the connection.
@@ -97,7 +103,7 @@ class Server:
         if settings.redis_url:
             return cls(client(settings.redis_url), settings.redis_url)
         url, home = embedded_server.url(settings.data_directory), embedded_server.location(settings.data_directory)
-        pool = redis.ConnectionPool.from_url(url, home=home, **_OPTIONS)
+        pool = redis.ConnectionPool.from_url(url, home=home, **OPTIONS)
         pool.connection_class = SealedConnection
         return cls(redis.Redis.from_pool(pool), url, settings.data_directory)
 
@@ -148,13 +154,13 @@ class Server:
             return {}
 
     def _start(self) -> None:
-        if not self._data_dir:
+        if not self.data_dir:
             return
-        embedded_server.ensure(self._data_dir)
+        embedded_server.ensure(self.data_dir)
         try:
             self.redis.ping()
         except redis.ConnectionError:  # it ran on files that have been replaced, and asking has stopped it
-            embedded_server.ensure(self._data_dir)
+            embedded_server.ensure(self.data_dir)
         except redis.RedisError:
             pass  # for the checks to report
 
@@ -165,7 +171,7 @@ class Server:
             raise self.unavailable(error) from None
         where = f"Redis at {redact(self.url)}"
         if int(str(info.get("redis_version", 7)).split(".")[0]) < 7:
-            advice = " Run taskloom server stop, and the next command starts a newer one." if self._data_dir else ""
+            advice = " Run taskloom server stop, and the next command starts a newer one." if self.data_dir else ""
             raise StoreError(
                 f"{where} is version {info['redis_version']}. Taskloom needs Redis 7.0 or newer, or Valkey.{advice}"
             )
@@ -193,18 +199,18 @@ class Server:
         return [warning for warning, applies in found.items() if applies]
 
     def require_room(self) -> None:
-        if self._data_dir:
-            embedded_server.require_room(self._data_dir)
+        if self.data_dir:
+            embedded_server.require_room(self.data_dir)
 
     def compact(self) -> None:
         """Give the space of deleted tasks back to the disk. An external server's operator decides that."""
-        if self._data_dir:
+        if self.data_dir:
             with suppress(redis.RedisError):
                 self.redis.bgrewriteaof()
 
     def unavailable(self, cause: Exception) -> UnavailableError:
-        advice = "" if self._data_dir else " Check that it is running and that TASKLOOM_REDIS_URL is right."
-        if self._data_dir and not data_files.are_settled(home := embedded_server.location(self._data_dir)):
+        advice = "" if self.data_dir else " Check that it is running and that TASKLOOM_REDIS_URL is right."
+        if self.data_dir and not data_files.are_settled(home := embedded_server.location(self.data_dir)):
             advice = (
                 f" The store in {home} is missing or being restored. Put it back, or run any command to start anew."
             )
@@ -212,8 +218,8 @@ class Server:
 
     def recover(self) -> None:
         """Start the embedded server, if that is the one in use and it is not running."""
-        if self._data_dir:
-            embedded_server.revive(self._data_dir)
+        if self.data_dir:
+            embedded_server.revive(self.data_dir)
 
     def close(self) -> None:
         self.redis.close()

@@ -1,6 +1,11 @@
 """Follows a workspace's events from the present on."""
 
-from taskloom_core.store.engine import Engine, Event
+from collections.abc import Callable
+
+from taskloom_core.store.engine import Engine, with_engine
+from taskloom_core.store.protocol import Event
+from taskloom_core.store.steps import Steps
+from taskloom_core.store.waiting import NotYet, until
 
 _A_READ = 500
 
@@ -19,3 +24,11 @@ class Feed:
         if events:
             self._after = events[-1].id
         return events
+
+    def follow(self, is_over: Callable[[], bool]) -> None:
+        """Ask `is_over` until it says so: whenever there are events to `read`, and each second. Outlasts an outage."""
+
+        def look(_is_last: bool) -> Steps[NotYet | None]:
+            return None if (yield from with_engine(lambda _: is_over())) else NotYet(self._after)
+
+        self._engine.run(until(self._engine.store, look, None, outlasts_outages=True))

@@ -1,10 +1,11 @@
-"""Calls the Lua engine, through lost connections and other callers' wide operations."""
+"""How to call the Lua engine, through lost connections and other callers' wide operations. See steps.py."""
 
 import logging
 import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import redis
@@ -18,21 +19,32 @@ from taskloom_core.model.errors import (
     StuckOperationError,
     UnavailableError,
 )
-from taskloom_core.projects.places import NOWHERE, Place
+from taskloom_core.projects.places import Place
 from taskloom_core.store import library_versions, rq_prefix
 from taskloom_core.store.connection import Server
 from taskloom_core.store.lua_loader import library
 from taskloom_core.store.request_ids import Request
+from taskloom_core.store.steps import AskRedis, Block, Command, RunLua, Sleep, Steps, only
 
 T = TypeVar("T")
 log = logging.getLogger("taskloom.store")
 
-PATIENCE = 15.0  # seconds for which a call is repeated while Redis is away
+# A reply's first byte says what kind it is.
+RESULT = b"R"  # JSON follows
+_REFUSAL = b"E"  # JSON follows, with the kind of error and its message
+_BUSY = b"B"  # a wide operation must be finished first. If it is this call's own, its receipt follows.
+_OTHERS = b"O"  # the wide operation belongs to the library whose name follows
+_NEEDS_PREFIX = b"P"  # the workspace must first be told the prefix of its RQ keys
+
 # These finish or remove work, so they go on when Redis is out of memory.
 _UPKEEP = {"advance", "announce", "delete", "enlist", "exchange", "forget", "mend", "prune", "renew", "retire", "sweep"}
 # Repeating one of these is harmless without a request id.
 _REPEATABLE = (_UPKEEP - {"delete", "forget", "prune"}) | {"stage", "progress", "embed"}
-_AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
+AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
+
+_REQUIRE_ROOM = Block(lambda engine: engine.server.require_room(), is_brief=True)
+_RECOVER = Block(lambda engine: engine.server.recover())
+_REPAIR = Block(lambda engine: engine.repair())
 
 
 class Event(NamedTuple):
@@ -48,51 +60,46 @@ class Event(NamedTuple):
         return {f"t{number}": state for number, _, state in (part.partition(":") for part in self.changes.split())}
 
 
-class Engine:
-    """One space of keys: a workspace, or a private space within it."""
+def advances_operation(command: Command) -> bool:
+    """Whether the command runs one step of a wide operation."""
+    return command[5] == "advance"
 
-    def __init__(
-        self, server: Server, workspace: str, space: str = "", patience: float = PATIENCE, place: Place = NOWHERE
-    ) -> None:
+
+class Store:
+    """One space of keys, as operations see it. Its methods only give steps, for a driver to run."""
+
+    def __init__(self, server: Server, workspace: str, space: str, patience: float, place: Place) -> None:
         self.server, self.workspace, self.patience, self.place = server, workspace, patience, place
-        self.redis = server.redis
         self.prefix, self.workspace_prefix = f"taskloom:{workspace}{space}:", f"taskloom:{workspace}:"
-        self._space, self._name = space, library().name
+        self._space, self._library = space, library().name
 
-    def read(self, name: str, args: dict[str, Any]) -> Any:
+    def read(self, name: str, args: dict[str, Any]) -> Steps[Any]:
         return self._call("read", name, args)
 
-    def read_together(self, **reads: tuple[str, dict[str, Any]]) -> dict[str, Any]:
+    def read_together(self, **reads: tuple[str, dict[str, Any]]) -> Steps[dict[str, Any]]:
         """Several small reads in one call. Their arguments may hold no None."""
-        return dict(zip(reads, self.read("several", {"reads": list(reads.values())}), strict=True))
+        replies = yield from self.read("several", {"reads": list(reads.values())})
+        return dict(zip(reads, replies, strict=True))
 
-    def write(self, name: str, args: dict[str, Any], request: Request | None = None) -> Any:
+    def write(self, name: str, args: dict[str, Any], request: Request | None = None) -> Steps[Any]:
         if name not in _UPKEEP:
-            self.server.require_room()
-        return self._call("upkeep" if name in _UPKEEP else "write", name, args, request)
+            yield _REQUIRE_ROOM
+        return (yield from self._call("upkeep" if name in _UPKEEP else "write", name, args, request))
 
-    def announce(self, topic: str) -> None:
-        """Add an event that has no tasks, and this topic as its one group."""
-        self.write("announce", {"topic": topic})
+    def ask(self, ask: Callable[[redis.Redis], Any]) -> Steps[Any]:
+        """One plain Redis command, which must be safe to repeat. See `AskRedis`."""
+        return self.persist(partial(only, AskRedis(ask)))
 
-    def workspaces(self) -> list[str]:
-        """Every workspace on this server that has been written to."""
-        names: Any = self.persist(lambda: self.redis.smembers("taskloom-workspaces"))
-        return sorted(name.decode() for name in names)
-
-    def latest_event(self) -> str:
-        return str(self.read("latest_event", {})["id"])
-
-    def events(self, after: str, seconds: float, most: int = 100) -> list[Event]:
+    def events(self, after: str, seconds: float, most: int = 100) -> Steps[list[Event]]:
         """The events after the given one, waiting up to `seconds` (less than the socket's timeout) for the first."""
         block = max(1, round(seconds * 1000))
-        found: Any = self.persist(lambda: self.redis.xread({self.prefix + "events": after}, most, block))
+        found = yield from self.ask(lambda client: client.xread({self.prefix + "events": after}, most, block))
         return [
             Event(entry.decode(), data[b"tasks"].decode(), data[b"groups"].decode().split(), data[b"offered"] == b"1")
             for entry, data in (found[0][1] if found else ())
         ]
 
-    def _call(self, function: str, name: str, args: dict[str, Any], request: Request | None = None) -> Any:
+    def _call(self, function: str, name: str, args: dict[str, Any], request: Request | None = None) -> Steps[Any]:
         try:
             payload = to_json({key: value for key, value in args.items() if value is not None})
             if function == "read" or name in _REPEATABLE:
@@ -101,85 +108,92 @@ class Engine:
         except PydanticSerializationError as error:
             raise InvalidInputError(f"Some text is not valid Unicode: {error}") from None
 
-    def send(self, function: str, name: str, payload: bytes, *request: str) -> Any:
-        """`read` and `write` for a caller that makes its own JSON, in which nothing may be null."""
-        while (reply := self._ask(function, name, payload, *request))[:1] == b"B":
+    def command(self, function: str, name: str, payload: bytes, *request: str) -> Command:
+        return ("FCALL", f"{self._library}_{function}", b"0", self.workspace, self._space, name, payload, *request)
+
+    def send(self, function: str, name: str, payload: bytes, *request: str) -> Steps[Any]:
+        """`read` and `write` for a caller that makes its own JSON, in which nothing may be null.
+
+        Its first call is always to run `command` with the same arguments, which `Engine.send` relies on.
+        """
+        while (reply := (yield from self._reply_to(function, name, payload, *request)))[:1] == _BUSY:
             if receipt := reply[1:]:
                 request = (receipt.decode(),)
-            self._finish_operation()
+            yield from self._finish_operation()
         return _decode(reply)
 
-    def _ask(self, function: str, name: str, payload: bytes, *request: str) -> bytes:
-        command = ("FCALL", f"{self._name}_{function}", b"0", self.workspace, self._space, name, payload, *request)
-        while (reply := self.persist(self._execute, command)) == b"P":
-            _decode(self._ask("upkeep", "settle", to_json({"rq_prefix": self.rq_prefix()})))
+    def _reply_to(self, function: str, name: str, payload: bytes, *request: str) -> Steps[bytes]:
+        """The engine's reply, once the workspace has been given whatever it needs before it can answer."""
+        attempt = partial(self._execute, self.command(function, name, payload, *request))
+        while (reply := (yield from self.persist(attempt))) == _NEEDS_PREFIX:
+            prefix = yield from self._rq_prefix()
+            _decode((yield from self._reply_to("upkeep", "settle", to_json({"rq_prefix": prefix}))))
         return reply
 
-    def _execute(self, command: library_versions.Command) -> bytes:
+    def _execute(self, command: Command) -> Steps[bytes]:
         try:
-            return self.server.execute(command)
+            reply: bytes = yield RunLua(command)
+            return reply
         except redis.ResponseError as error:
-            if not (library_versions.is_missing(error) and str(command[1]).startswith(self._name)):
+            if not (library_versions.is_missing(error) and str(command[1]).startswith(self._library)):
                 raise
-        return library_versions.run_unloaded(self.server, command)
+        return (yield from library_versions.run_unloaded(self.server, command))
 
-    def rq_prefix(self) -> str:
-        return self.persist(rq_prefix.of, self.redis, self.workspace)
+    def _rq_prefix(self) -> Steps[str]:
+        return self.persist(partial(only, Block(lambda engine: rq_prefix.of(engine.redis, self.workspace))))
 
-    def _advance(self, payload: bytes = b"{}") -> bytes:
-        while (step := self._ask("upkeep", "advance", payload)) == b"B":
+    def _advance(self, payload: bytes = b"{}") -> Steps[bytes]:
+        while (step := (yield from self._reply_to("upkeep", "advance", payload))) == _BUSY:
             pass
         return step
 
-    def _finish_operation(self) -> None:
+    def _finish_operation(self) -> Steps[None]:
         """Only the library that began an operation is sure to understand what it stored."""
-        if (step := self._advance())[:1] != b"O":
+        if (step := (yield from self._advance()))[:1] != _OTHERS:
             _decode(step)
-        elif not self._finish_with(owner := step[1:].decode()):
-            self._take_over(owner)
+        elif not (yield from self._finish_with(owner := step[1:].decode())):
+            yield from self._take_over(owner)
 
-    def _finish_with(self, owner: str) -> bool:
+    def _finish_with(self, owner: str) -> Steps[bool]:
         """Returns whether that library is there, and could end its operation."""
-        name = owner or self.persist(library_versions.of_format_1, self.redis, self.rq_prefix())
+        name = owner or (yield from self.persist(partial(library_versions.of_format_1, (yield from self._rq_prefix()))))
         if not name:
             return False
         command = ("FCALL", f"{name}_upkeep", b"0", self.workspace, self._space, "advance", b"{}")
         try:
-            while (step := self.persist(self._execute, command)) == b"B":
+            while (step := (yield from self.persist(partial(self._execute, command)))) == _BUSY:
                 pass
         except UnavailableError:
             raise
         except StoreError:
             return False
-        return step[:1] != b"E"
+        return step[:1] != _REFUSAL
 
-    def _take_over(self, owner: str) -> None:
+    def _take_over(self, owner: str) -> Steps[None]:
         """Finish another library's operation with ours, or else drop it. Either may leave something to mend."""
-        from taskloom_core.admin import maintenance
-
         orphan = to_json({"orphan": owner})
-        if (step := self._advance(orphan))[:1] == b"O":
+        if (step := (yield from self._advance(orphan)))[:1] == _OTHERS:
             return
         try:
             _decode(step)
         except StuckOperationError:
-            _decode(self._ask("upkeep", "abandon", orphan))
+            _decode((yield from self._reply_to("upkeep", "abandon", orphan)))
             log.warning(
                 'Another version of Taskloom left an operation half done in workspace "%s", and its code is gone. '
                 "The rest was dropped, so check the last large change, and run taskloom doctor.",
                 self.workspace,
             )
         with suppress(ConflictError):  # others are already at work in it
-            maintenance.repair(self)
+            yield _REPAIR
 
-    def persist(self, action: Callable[..., T], *arguments: object) -> T:
+    def persist(self, attempt: Callable[[], Steps[T]]) -> Steps[T]:
         """Run something that is safe to repeat until Redis answers, or patience runs out."""
         deadline, pause, waited = None, 0.0, 0.0
         while True:
             try:
-                return action(*arguments)
+                return (yield from attempt())
             except redis.RedisError as error:
-                if not isinstance(error, _AWAY) and not str(error).startswith("BUSY"):
+                if not isinstance(error, AWAY) and not str(error).startswith("BUSY"):
                     raise _store_error(error) from error
                 # By the wall clock, as request ids expire: a machine that slept must not repeat a write.
                 deadline = deadline or time.time() + self.patience
@@ -187,17 +201,17 @@ class Engine:
                 is_spent = time.time() >= deadline or waited >= self.patience  # the clock may have been put back
                 if (pause and is_spent) or isinstance(error, redis.AuthenticationError):
                     raise self.server.unavailable(error) from None
-                time.sleep(pause)
-                waited += pause
-                if time.time() >= deadline + 60:
-                    raise UnavailableError("This process was paused while Redis was away.") from None
-                pause = min(pause * 2 + 0.01, 0.5)
-                self.server.recover()
+            yield Sleep(pause)
+            waited += pause
+            if time.time() >= deadline + 60:
+                raise UnavailableError("This process was paused while Redis was away.")
+            pause = min(pause * 2 + 0.01, 0.5)
+            yield _RECOVER
 
 
 def _decode(reply: bytes) -> Any:
     body = from_json(reply[1:])
-    if reply[:1] == b"E":
+    if reply[:1] == _REFUSAL:
         raise REFUSALS[body["refusal"]](body["message"])
     return body
 

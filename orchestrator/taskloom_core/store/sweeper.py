@@ -7,16 +7,19 @@ from typing import Self
 
 from taskloom_core.model.errors import TaskloomError
 from taskloom_core.store import library_versions
-from taskloom_core.store.engine import Engine
+from taskloom_core.store.engine import Engine, Runnable
+from taskloom_core.store.protocol import Store
+from taskloom_core.store.steps import Steps
 
 INTERVAL = 1.0
 _TIDY_SECONDS = library_versions.KEPT_SECONDS / 10
 log = logging.getLogger("taskloom.sweep")
 
 
-def sweep(engine: Engine) -> float | None:
+@Runnable
+def sweep(store: Store) -> Steps[float | None]:
     """Sweep until nothing is left. Returns the seconds until the next task is due, if any is."""
-    while (again := engine.write("sweep", {}).get("again")) == 0:
+    while (again := (yield from store.write("sweep", {})).get("again")) == 0:
         pass
     return None if again is None else again / 1000
 
@@ -41,7 +44,7 @@ class Sweeper:
         while not self._stopped:
             if time.monotonic() > tidied + _TIDY_SECONDS:
                 tidied = time.monotonic()
-                library_versions.tidy(self._engine.server)
+                self._engine.run(library_versions.remove_unused())
             due = None
             try:
                 due = sweep(self._engine)

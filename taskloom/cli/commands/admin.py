@@ -11,7 +11,7 @@ import click
 
 from taskloom.cli import options, terminal
 from taskloom_core import InvalidInputError, Orchestrator
-from taskloom_core.store.connection import redact
+from taskloom_core.administration import Administration
 
 
 @click.command("import")
@@ -25,9 +25,8 @@ def import_data(tasks: Orchestrator, path: Path, dry_run: bool, as_json: bool) -
     What was imported before is skipped. Dependencies that can't hold are left out and listed.
     """
     from taskloom import trackers
-    from taskloom_core.admin.transfer import importing
 
-    report = importing.run(tasks.engine, trackers.read(path), dry_run=dry_run)
+    report = Administration.of(tasks).import_cargo(trackers.read(path), dry_run=dry_run)
     if as_json:
         return terminal.print_json(report.dump())
     for edge in report.left_out:
@@ -57,9 +56,7 @@ def _write_file(file: Path, data: Iterable[bytes]) -> None:
 @options.with_tasks
 def export(tasks: Orchestrator, file: Path | None) -> None:
     """Write the workspace as JSON Lines, to FILE or standard output: tasks, memories and everyone's private lists."""
-    from taskloom_core.admin.transfer import export_file
-
-    data = (line.encode() + b"\n" for line in export_file.export(tasks.engine, terminal.warn))
+    data = (line.encode() + b"\n" for line in Administration.of(tasks).export(terminal.warn))
     if file:
         try:
             _write_file(file, data)
@@ -86,12 +83,8 @@ def prune(tasks: Orchestrator, older_than: float, failed: bool, dry_run: bool, a
 
     Whatever another task depends on is kept.
     """
-    from taskloom_core.admin import maintenance
-
-    pruned = maintenance.prune(tasks.engine, older_than, failed=failed, dry_run=dry_run)
+    pruned = Administration.of(tasks).prune(older_than, failed=failed, dry_run=dry_run)
     groups = [name for name in pruned if name is not None]
-    if pruned and not dry_run:
-        tasks.engine.server.compact()
     if as_json:
         return terminal.print_json({"groups": groups, "tasks": pruned.total(), "dryRun": dry_run})
     return terminal.say(
@@ -105,24 +98,15 @@ def prune(tasks: Orchestrator, older_than: float, failed: bool, dry_run: bool, a
 @options.with_tasks
 def doctor(tasks: Orchestrator, repair: bool, as_json: bool) -> None:
     """Check the connection, the server's settings, the format and the store's invariants. Exits with 0 if they hold."""
-    from taskloom_core.admin import maintenance
-
-    engine = tasks.engine
+    administration = Administration.of(tasks)
     if repair:
-        maintenance.repair(engine)
-    problems, info = list(maintenance.problems(engine)), engine.persist(engine.server.info)
-    stored_format = int(engine.persist(lambda: engine.redis.hget(engine.prefix + "meta", "format")) or 0) or None
-    kind = (
-        f"Valkey {info['valkey_version']}"
-        if "valkey_version" in info
-        else f"Redis {info.get('redis_version', '')}".strip()
-    )
-    server, warnings = f"{kind} at {redact(engine.server.url)}", engine.server.warnings()
+        administration.repair()
+    server, stored_format, warnings, problems = administration.checkup()
     if as_json:
         terminal.print_json({"server": server, "format": stored_format, "warnings": warnings, "problems": problems})
     else:
         terminal.say(f"Connected to {server}.")
-        terminal.say(f'Workspace "{engine.workspace}" is {f"in format {stored_format}" if stored_format else "empty"}.')
+        terminal.say(f'Workspace "{tasks.workspace}" is {f"in format {stored_format}" if stored_format else "empty"}.')
         for line in (*(f"Warning: {text}" for text in warnings), *(f"Problem: {text}" for text in problems[:50])):
             terminal.say(line)
         advice = (

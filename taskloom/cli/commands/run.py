@@ -9,11 +9,9 @@ from pathlib import Path
 import click
 
 from taskloom.cli import arguments, options, terminal, watching
-from taskloom.cli.commands.services import local_workers
+from taskloom.cli.local_workers import local_workers
 from taskloom_core import ConflictError, NotFoundError, Orchestrator, Plan, logs
-from taskloom_core.projects import workspaces
 from taskloom_core.projects.settings import Settings
-from taskloom_core.store.event_feed import Feed
 
 _ENDED = ("completed", "failed", "cancelled")
 
@@ -48,12 +46,12 @@ def run(settings: Settings, plan: Path, again: bool, workers: int, concurrency: 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as resources:
         tasks = resources.enter_context(Orchestrator.from_settings(settings))
-        if notice := workspaces.upgrade_notice(tasks.engine):
+        if notice := tasks.upgrade_notice():
             terminal.warn(notice)
         if not again:  # before there are workers, which may finish a plan that is being carried on
             _refuse_if_ended(tasks, checked, as_json)
         pool = resources.enter_context(local_workers(settings, workers, concurrency, mcp_patience=None))
-        feed = Feed(tasks.engine)
+        feed = tasks.feed()
         group = tasks.submit(checked, again=again)
         titles = dict(zip(group.task_ids, (subtask.title for subtask in checked.subtasks), strict=True))
         watcher = watching.Watcher(tasks, group.group_id, feed, sys.stderr if as_json else sys.stdout, titles)

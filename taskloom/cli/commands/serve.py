@@ -3,17 +3,19 @@
 import logging
 import signal
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import get_args
 
 import click
 
 from taskloom.cli import options, terminal
-from taskloom.cli.commands.services import local_workers, max_wait_flag, run_loop, toolsets_flag
+from taskloom.cli.gateway_options import max_wait_flag, run_loop, toolsets_flag
+from taskloom.cli.local_workers import local_workers
 from taskloom_core import InvalidInputError, Orchestrator
+from taskloom_core.administration import Administration
 from taskloom_core.model.parsing import parse
 from taskloom_core.projects.settings import Settings
-from taskloom_mcp.authentication.tokens import SIGN_IN_SECONDS, Identity, Role, Tokens
+from taskloom_core.serving.tokens import SIGN_IN_SECONDS, Identity, Role, Tokens
 
 log = logging.getLogger("taskloom.gateway")
 
@@ -35,8 +37,8 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _link(tasks: Orchestrator, identity: Identity, url: str) -> str:
-    return f"{url.rstrip('/')}/signin?code={Tokens(tasks.engine).invite(identity)}"
+def _link(tokens: Tokens, identity: Identity, url: str) -> str:
+    return f"{url.rstrip('/')}/signin?code={tokens.invite(identity)}"
 
 
 @click.command()
@@ -75,18 +77,19 @@ def serve(
     options.start_logging(settings, verbose)
     chosen = load(toolsets, max_wait)
     owner = Identity(user=settings.user, workspace=settings.workspace, role="admin")
-    with Orchestrator.from_settings(settings) as tasks, _listen(host, port) as listener:
+    with closing(options.open_server(settings)) as server, _listen(host, port) as listener:
         name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         url = f"http://{name}:{listener.getsockname()[1]}"
-        if not no_auth and not Tokens(tasks.engine).all():  # on standard output, apart from the log
+        tokens = Administration.on(server, settings.workspace).tokens
+        if not no_auth and not tokens.all():  # on standard output, apart from the log
             terminal.say(f"Sign in with this link. It works once, within {SIGN_IN_SECONDS // 60} minutes:")
-            terminal.say(_link(tasks, owner, url))
+            terminal.say(_link(tokens, owner, url))
         settings.allowed_hosts.append(host)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _interrupt)
         with suppress(KeyboardInterrupt), local_workers(settings, workers, concurrency) as pool:
             log.info("The board is at %s/ and MCP at %s/mcp", url, url)
-            run_loop(app.serve(settings, chosen, listener, owner if no_auth else None))
+            run_loop(app.serve(settings, server, chosen, listener, owner if no_auth else None))
             if pool:
                 pool.shut_down()
                 pool.join()
@@ -106,7 +109,7 @@ def _identity_flags(command: options.Command) -> options.Command:
 
 
 def _identity(tasks: Orchestrator, user: str | None, role: Role) -> Identity:
-    return parse(Identity, {"user": user or tasks.user, "workspace": tasks.engine.workspace, "role": role})
+    return parse(Identity, {"user": user or tasks.user, "workspace": tasks.workspace, "role": role})
 
 
 @token.command()
@@ -114,7 +117,7 @@ def _identity(tasks: Orchestrator, user: str | None, role: Role) -> Identity:
 @options.with_tasks
 def create(tasks: Orchestrator, user: str | None, role: Role) -> None:
     """Print a new token. It can't be shown again."""
-    terminal.say(Tokens(tasks.engine).create(_identity(tasks, user, role)))
+    terminal.say(Administration.of(tasks).tokens.create(_identity(tasks, user, role)))
 
 
 @token.command()
@@ -125,7 +128,7 @@ def create(tasks: Orchestrator, user: str | None, role: Role) -> None:
 @options.with_tasks
 def link(tasks: Orchestrator, user: str | None, role: Role, url: str) -> None:
     """Print a link that signs one browser in, with a token of its own."""
-    terminal.say(_link(tasks, _identity(tasks, user, role), url))
+    terminal.say(_link(Administration.of(tasks).tokens, _identity(tasks, user, role), url))
 
 
 @token.command("list")
@@ -133,7 +136,7 @@ def link(tasks: Orchestrator, user: str | None, role: Role, url: str) -> None:
 @options.with_tasks
 def list_tokens(tasks: Orchestrator, as_json: bool) -> None:
     """List the workspace's tokens by id."""
-    found = Tokens(tasks.engine).all()
+    found = Administration.of(tasks).tokens.all()
     if as_json:
         return terminal.print_json({"tokens": [info.dump() for info in found]})
     for info in found:
@@ -146,5 +149,5 @@ def list_tokens(tasks: Orchestrator, as_json: bool) -> None:
 @options.with_tasks
 def revoke(tasks: Orchestrator, id_or_token: str) -> None:
     """Revoke a token at once, ending its open requests too."""
-    info = Tokens(tasks.engine).revoke(id_or_token)
+    info = Administration.of(tasks).tokens.revoke(id_or_token)
     terminal.say(f"Revoked {info.id}, the {info.role} token of {info.user}.")

@@ -9,10 +9,10 @@ import click
 from taskloom.cli import arguments, graph_drawing, options, terminal
 from taskloom.cli.watching import Watcher
 from taskloom_core import InvalidInputError, Orchestrator, Task
+from taskloom_core.administration import Administration
 from taskloom_core.logs import printable
 from taskloom_core.model.inputs import State
 from taskloom_core.model.outputs import Overview, Row
-from taskloom_core.store.event_feed import Feed
 from taskloom_core.todos import private_lists
 
 
@@ -45,11 +45,11 @@ def _print_overview(overview: Overview) -> None:
 @options.with_tasks
 def status(tasks: Orchestrator, group: str | None, watch: bool, limit: int, cursor: str | None, as_json: bool) -> None:
     """Show how a group stands and why it is not moving, or list the groups."""
-    workspace = tasks.engine.workspace
+    workspace = tasks.workspace
     if watch:
         if not (group := group or next((one.main_task.group_id for one in tasks.overview(limit=1).groups), None)):
             raise InvalidInputError("There is no group to watch.")
-        Watcher(tasks, group, Feed(tasks.engine), sys.stderr if as_json else sys.stdout, {}).follow(through_waits=True)
+        Watcher(tasks, group, tasks.feed(), sys.stderr if as_json else sys.stdout, {}).follow(through_waits=True)
     if not group:
         overview = tasks.overview(limit=limit, cursor=cursor)
         if as_json:
@@ -160,7 +160,7 @@ def graph(tasks: Orchestrator, group: str, mermaid: bool, as_json: bool) -> None
 @options.with_tasks
 def context(tasks: Orchestrator, as_json: bool) -> None:
     """Print your private list's open todos as a Markdown checklist, for a client's hook. Nothing if there are none."""
-    outline = private_lists.Space(tasks.engine, tasks.user, "list").read()
+    outline = Administration.of(tasks).private_space(tasks.user, "list").read()
     text = private_lists.checklist(outline)
     if as_json:
         todos = [{"id": item.id, "content": item.title, "status": item.status} for item in outline if item.is_open]

@@ -4,7 +4,7 @@ import click
 
 from taskloom.cli import options, terminal
 from taskloom_core import Orchestrator
-from taskloom_core.projects import workspaces
+from taskloom_core.administration import Administration
 
 
 @click.command("workspaces")
@@ -12,7 +12,7 @@ from taskloom_core.projects import workspaces
 @options.with_tasks
 def list_workspaces(tasks: Orchestrator, as_json: bool) -> None:
     """List the server's workspaces and what they hold. A star marks the one in use."""
-    found, current = workspaces.every(tasks.engine), tasks.engine.workspace
+    found, current = Administration.of(tasks).workspaces(), tasks.workspace
     if as_json:
         rows = [
             {"name": name, "current": name == current, "tasks": count, "memories": memories, "privateItems": private}

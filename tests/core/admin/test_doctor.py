@@ -3,7 +3,7 @@ import pytest
 from support.programs import taskloom, taskloom_json, worker
 from support.servers import RedisServer
 from support.store import job, jump, plan, problems
-from taskloom_core.admin import maintenance
+from taskloom_core.admin import checking, repair
 from taskloom_core.claiming.worker_session import Session
 
 P = "taskloom:default:"
@@ -60,8 +60,8 @@ def test_damage_to_what_is_derived_is_found_and_mended(tasks, server, what):
     busy_workspace(tasks)
     before = tasks.graph("g1")
     DAMAGE[what](server.client)
-    assert list(maintenance.problems(tasks.engine)) != []
-    maintenance.repair(tasks.engine)
+    assert list(checking.problems(tasks.engine)) != []
+    repair.repair(tasks.engine)
     assert (problems(tasks), tasks.graph("g1")) == ([], before)
 
 

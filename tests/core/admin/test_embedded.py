@@ -14,7 +14,7 @@ from support.programs import is_alive, taskloom
 from support.store import plan
 from support.waiting import until
 from taskloom import Orchestrator, StoreError, UnavailableError
-from taskloom_core.admin import maintenance
+from taskloom_core.admin import pruning
 from taskloom_core.store.embedded import data_files, embedded_server, memory_limit
 
 MB = 2**20
@@ -87,7 +87,7 @@ def test_a_store_that_is_over_its_maxmemory_starts_and_can_be_pruned(data, monke
     with Orchestrator.connect() as tasks:
         with pytest.raises(StoreError, match="out of memory"):
             tasks.add("new")
-        assert list(maintenance.prune(tasks.engine, 0)) == ["g1"]
+        assert list(pruning.prune(tasks.engine, 0)) == ["g1"]
         assert tasks.add("new").title == "new"
 
 

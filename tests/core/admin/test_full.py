@@ -13,7 +13,7 @@ from support.servers import RedisServer
 from support.store import job, plan, problems
 from support.waiting import until
 from taskloom import InvalidInputError, Orchestrator, StoreError
-from taskloom_core.admin import maintenance
+from taskloom_core.admin import pruning
 from taskloom_core.claiming.worker_session import Session
 from taskloom_core.model import limits
 from taskloom_core.store.embedded import embedded_server
@@ -49,7 +49,7 @@ def test_out_of_memory_refuses_new_work_and_lets_the_rest_go_on(tmp_path):
         session.enlist({}, {})
         session.exchange(2, [session.exchange(1, [], 1).assignments[0].completed("1")], 0)
         assert tasks.delete("t1", force=True).count == 2
-        assert (list(maintenance.prune(tasks.engine, 0)), tasks.list().tasks, problems(tasks)) == (["g5", "g3"], [], [])
+        assert (list(pruning.prune(tasks.engine, 0)), tasks.list().tasks, problems(tasks)) == (["g5", "g3"], [], [])
 
 
 def test_a_new_version_reads_exports_deletes_and_prunes_on_a_full_redis(tmp_path, monkeypatch):
@@ -88,7 +88,7 @@ def test_the_embedded_server_stops_taking_work_before_its_disk_is_full(monkeypat
             monkeypatch.setattr(embedded_server, "_LEAST_ROOM", 2**62)
             check_that_only_new_work_is_refused(tasks, "MB left")
             tasks.delete("t1", force=True)
-            assert (list(maintenance.prune(tasks.engine, 0)), problems(tasks)) == (["g3"], [])
+            assert (list(pruning.prune(tasks.engine, 0)), problems(tasks)) == (["g3"], [])
     finally:
         embedded_server.stop(tmp_path / "data")
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.store import job, plan, problems
 from taskloom import Orchestrator
-from taskloom_core.admin import maintenance
+from taskloom_core.admin import repair
 from taskloom_core.model.errors import StuckOperationError
 from taskloom_core.store import library_versions
 from taskloom_core.store.lua_loader import library
@@ -67,7 +67,7 @@ def suspend_with_other(tasks, server, *changes):
 @pytest.mark.parametrize("changes", [OTHER_STEPS, OTHER_STEPS + AS_FORMAT_1], ids=["recorded", "format 1"])
 def test_an_operation_is_finished_by_the_library_that_suspended_it(tasks, server, changes, monkeypatch):
     suspend_with_other(tasks, server, *changes)
-    monkeypatch.delattr(maintenance, "repair")
+    monkeypatch.delattr(repair, "repair")
     tasks.engine.announce("something that does not wait")
     assert tasks.progress("wide").counts["ready"] == 300
 
@@ -85,7 +85,7 @@ def test_an_operation_of_our_own_that_cannot_go_on_is_left_for_the_doctor(tasks,
     server.client.hset(META, "operation", json.dumps({"name": "damaged", "library": library().name}))
     with pytest.raises(StuckOperationError, match="doctor --repair"):
         tasks.get("t1")
-    maintenance.repair(tasks.engine)
+    repair.repair(tasks.engine)
     assert tasks.get("t1").title == "a"
 
 
@@ -94,11 +94,11 @@ def test_a_library_is_removed_once_it_is_long_unused_and_no_operation_needs_it(t
     for name in (old, live, "taskloom_of_someone_else"):
         load_other(server, name=name)
     suspend_with_other(tasks, server)
-    library_versions.tidy(tasks.engine.server)
+    tasks.engine.run(library_versions.remove_unused())
     assert len(loaded(server)) == 5
     for name in (old, OTHER, ours):
         server.client.zincrby(library_versions.LAST_USED, -library_versions.KEPT_SECONDS, name)
-    library_versions.tidy(tasks.engine.server)
+    tasks.engine.run(library_versions.remove_unused())
     assert loaded(server) == {ours, live, OTHER, "taskloom_of_someone_else"}
     tasks.progress("wide")
     server.client.function_delete(ours)

@@ -81,13 +81,13 @@ def test_an_agent_finds_its_own_claims_again_and_no_one_elses(tasks):
 def test_a_waiting_claim_gets_a_task_that_becomes_ready(tasks, monkeypatch):
     first, second = tasks.submit(plan([], [0])).task_ids
     tasks.start(first)
-    finisher, listen = threading.Thread(target=tasks.complete, args=[first]), tasks.engine.events
+    finisher, listen = threading.Thread(target=tasks.complete, args=[first]), tasks.engine.redis.xread
 
     def finish_once_it_waits(*args, **options):
         if not finisher.ident:
             finisher.start()
         return listen(*args, **options)
 
-    monkeypatch.setattr(tasks.engine, "events", finish_once_it_waits)
+    monkeypatch.setattr(tasks.engine.redis, "xread", finish_once_it_waits)
     assert [claim.id for claim in tasks.claim(wait=5, request_id="once")] == [second]
     finisher.join()

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from taskloom import InvalidInputError
-from taskloom_core.planning import plan_files
+from taskloom import InvalidInputError, Plan
 
 
 def refusal(name, text):
     Path(name).write_text(text)
     with pytest.raises(InvalidInputError) as refused:
-        plan_files.read(Path(name))
+        Plan.read(name)
     return str(refused.value)
 
 

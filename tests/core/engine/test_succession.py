@@ -11,10 +11,10 @@ from taskloom import Orchestrator, TaskloomError
 from taskloom_core.claiming.mcp_clients import Client, Presence
 from taskloom_core.model.parsing import parse
 from taskloom_core.projects.places import Place, directory_entry
+from taskloom_core.serving.tokens import Identity
 from taskloom_core.store.engine import Engine
 from taskloom_core.todos import client_succession
 from taskloom_core.todos.private_lists import Space
-from taskloom_mcp.authentication.tokens import Identity
 from taskloom_mcp.tools.toolset import Call
 from taskloom_mcp.toolsets import load
 

@@ -15,7 +15,7 @@ from support.clients import Agent, over_stdio
 from support.repositories import clone, git, repository, settings_in, worktree
 from taskloom import Orchestrator
 from taskloom.cli.main import main
-from taskloom_core.projects import workspaces
+from taskloom_core.admin import workspaces
 
 
 def cli(directory, *arguments):

@@ -11,7 +11,6 @@ from typing import Any, Protocol
 from taskloom_core import InvalidInputError, StaleClaimError, TaskloomError
 from taskloom_core.claiming.worker_session import Assignment, Report
 from taskloom_core.model import json_values, limits
-from taskloom_core.reading import results
 from taskloom_workers.handlers.outcomes import HandlerError, PermanentError, ReportedFailureError, RetryAfter, Subtasks
 from taskloom_workers.handlers.runnable import Runnable
 from taskloom_workers.runtime import started_work
@@ -136,7 +135,7 @@ class Attempt(started_work.Owner):
     def _params(self) -> dict[str, Any]:
         task_id, sources, params = self.assignment.task_id, self.assignment.sources, self.assignment.params
         try:
-            return results.fill_params(self._services.tasks.engine, task_id, params, sources) if sources else params
+            return self._services.tasks.fill_params(task_id, params, sources) if sources else params
         except InvalidInputError as error:
             raise PermanentError(str(error)) from None
 
@@ -185,7 +184,7 @@ class Attempt(started_work.Owner):
     def log(self, level: int, what: str) -> None:
         task_id, _, handler, attempt = self.assignment[:4]
         about = {
-            "workspace": self._services.tasks.engine.workspace,
+            "workspace": self._services.tasks.workspace,
             "task": task_id,
             "handler": handler,
             "attempt": attempt,

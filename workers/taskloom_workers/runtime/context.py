@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 from taskloom_core import Orchestrator, Task
 from taskloom_core.claiming.worker_session import Assignment, Session
 from taskloom_core.model import json_values, limits
-from taskloom_core.reading import results
 
 log = logging.getLogger("taskloom.worker")
 T = TypeVar("T")
@@ -46,7 +45,7 @@ class TaskContext:
     @property
     def key(self) -> str:
         """The same for every attempt until the task is reset. Give it to services that drop repeats."""
-        return f"{self._services.tasks.engine.workspace}-{self.task_id}-{self._assignment.epoch}"
+        return f"{self._services.tasks.workspace}-{self.task_id}-{self._assignment.epoch}"
 
     @cached_property
     def task(self) -> Task:
@@ -55,9 +54,7 @@ class TaskContext:
     @cached_property
     def results(self) -> dict[str, Any]:
         """The results of the task's dependencies by id, in the order that it names them."""
-        numbers = [task_id[1:] for task_id in self.task.dependencies or ()]
-        found = self._read(results.of, self._services.tasks.engine, numbers)
-        return {f"t{number}": result for number, result in found.items()}
+        return self._read(self._services.tasks.results, self.task.dependencies or ())
 
     def _read(self, read: Callable[..., T], *arguments: object) -> T:
         self.is_reading = True

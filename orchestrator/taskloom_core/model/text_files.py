@@ -1,0 +1,21 @@
+"""Reads a file that a user wrote."""
+
+import os
+from pathlib import Path
+
+from taskloom_core.model.errors import InvalidInputError
+
+
+def read_text(path: Path, most: int) -> str:
+    """A file of up to `most` bytes."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            too_long = os.fstat(file.fileno()).st_size > most
+            text = "" if too_long else file.read(most + 1)  # a pipe has no size
+    except OSError as error:
+        raise InvalidInputError(f"Can't read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if too_long or len(text) > most:
+        raise InvalidInputError(f"{path} is longer than the limit of {most:,} bytes.")
+    return text
