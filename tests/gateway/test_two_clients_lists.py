@@ -11,6 +11,7 @@ from taskloom import ConflictError, NotFoundError, Orchestrator
 from taskloom_core.claiming import mcp_clients
 from taskloom_core.claiming.mcp_clients import Client
 from taskloom_core.model.parsing import parse
+from taskloom_core.serving.served_workspace import ServedWorkspace
 from taskloom_core.serving.tokens import Identity
 from taskloom_core.todos.private_lists import Space
 from taskloom_mcp.threads import Threads
@@ -31,7 +32,8 @@ class Caller:
         self.identity = Identity(user="ada", workspace="default", role=role, client=self.client)
 
     def __call__(self, tool, **arguments):
-        call = Call(self.identity, Workspace(self.engine, None, None, Threads()))
+        served = ServedWorkspace(self.engine.server, self.engine.workspace, self.engine.place)
+        call = Call(self.identity, Workspace(served, None, None, Threads()))
         return TOOLS[tool].function(call, parse(TOOLS[tool].arguments, arguments))
 
     def write(self, todos):

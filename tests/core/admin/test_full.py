@@ -110,11 +110,11 @@ def test_an_external_server_that_cannot_write_still_reads_and_recovers(tmp_path)
 def test_a_submitter_killed_halfway_leaves_nothing(tasks, server):
     script = """if True:
         import os
-        from orchestrator import Orchestrator
-        from orchestrator.engine import Engine
+        from taskloom import Orchestrator
+        from taskloom_core.store.protocol import Store
 
-        write = Engine.write
-        Engine.write = lambda self, name, *rest: os.kill(os.getpid(), 9) if name == "add" else write(self, name, *rest)
+        write = Store.write
+        Store.write = lambda self, name, *rest: os.kill(os.getpid(), 9) if name == "add" else write(self, name, *rest)
         Orchestrator.connect().submit({"mainTask": {"title": "m"}, "subtasks": [{"title": "x" * 100}] * 20_000})
     """
     with running(sys.executable, "-c", script) as process:

@@ -57,8 +57,8 @@ def suspend_with_other(tasks, server, *changes):
         def die():
             raise DiedError
 
-        patch.setattr(other.engine, "_name", OTHER)
-        patch.setattr(other.engine, "_finish_operation", die)
+        patch.setattr(other.engine.store, "_library", OTHER)
+        patch.setattr(other.engine.store, "_finish_operation", die)
         with pytest.raises(DiedError):
             other.complete("t2")
     assert server.client.hexists(META, "operation")

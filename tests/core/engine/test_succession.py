@@ -11,6 +11,7 @@ from taskloom import Orchestrator, TaskloomError
 from taskloom_core.claiming.mcp_clients import Client, Presence
 from taskloom_core.model.parsing import parse
 from taskloom_core.projects.places import Place, directory_entry
+from taskloom_core.serving.served_workspace import ServedWorkspace
 from taskloom_core.serving.tokens import Identity
 from taskloom_core.store.engine import Engine
 from taskloom_core.todos import client_succession
@@ -31,7 +32,7 @@ class Gateway(ExitStack):
 
     def __call__(self, tool, **arguments):
         identity = Identity(user="ada", workspace="default", role="admin", client=self.client)
-        call = Call(identity, SimpleNamespace(engine=self.engine))
+        call = Call(identity, SimpleNamespace(served=ServedWorkspace(self.engine.server, "default", self.engine.place)))
         return TOOLS[tool].function(call, parse(TOOLS[tool].arguments, arguments))
 
     def plan(self, title):

@@ -12,7 +12,7 @@ from support.store import finish, job
 from taskloom import InvalidInputError, Orchestrator
 
 FILE = 'handlers = ["h.py"]\n[commands.test]\nargv = ["true"]\n'
-WHERE = "import os\nfrom workers import handler\n\n@handler\ndef where():\n    return [os.getcwd(), __file__]\n"
+WHERE = "import os\nfrom taskloom import handler\n\n@handler\ndef where():\n    return [os.getcwd(), __file__]\n"
 
 
 def test_a_client_started_elsewhere_uses_the_named_files_project(monkeypatch):

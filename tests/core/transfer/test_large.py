@@ -53,7 +53,7 @@ def test_a_new_task_may_depend_on_any_number_of_stored_ones(tasks, source, bring
 
 @pytest.mark.parametrize("cut_at", ["stage", "add"])
 def test_an_import_that_is_cut_short_shows_no_task_and_running_it_again_finishes_it(tasks, source, bring, cut_at):
-    path, write, names = fill(source), tasks.engine.write, []
+    path, write, names = fill(source), tasks.engine.store.write, []
 
     def interrupted(name, args):
         names.append(name)
@@ -63,7 +63,7 @@ def test_an_import_that_is_cut_short_shows_no_task_and_running_it_again_finishes
         return write(name, args)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tasks.engine, "write", interrupted)
+        patch.setattr(tasks.engine.store, "write", interrupted)
         with pytest.raises(KeyboardInterrupt):
             importing.run(tasks.engine, trackers.read(path))
     assert tasks.list().tasks == []
