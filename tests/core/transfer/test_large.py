@@ -55,12 +55,12 @@ def test_a_new_task_may_depend_on_any_number_of_stored_ones(tasks, source, bring
 def test_an_import_that_is_cut_short_shows_no_task_and_running_it_again_finishes_it(tasks, source, bring, cut_at):
     path, write, names = fill(source), tasks.engine.store.write, []
 
-    def interrupted(name, args):
+    def interrupted(name, *rest):
         names.append(name)
         assert tasks.list().tasks == []
         if name == cut_at and names.count("stage") > 1:
             raise KeyboardInterrupt
-        return write(name, args)
+        return write(name, *rest)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tasks.engine.store, "write", interrupted)
