@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from benchmarks.lab import Lab, lab, median_ms, plan, seconds, table
-from taskloom_core.admin import maintenance
+from taskloom_core.admin import checking
 from taskloom_core.claiming.worker_session import Session
 
 
@@ -58,7 +58,7 @@ def _shape(name: str) -> list[object]:
                 raise RuntimeError(f"{name} should be {outcome}")
             slowest = max([slowest, *(entry["duration"] for entry in place.redis.slowlog_get(100_000))])
             place.redis.slowlog_reset()
-        if left := [*maintenance.problems(tasks.engine), *tasks.list().tasks]:
+        if left := [*checking.problems(tasks.engine), *tasks.list().tasks]:
             raise RuntimeError(f"{name} left {left[:3]}")
         return [name, *took, slowest / 1000]
 

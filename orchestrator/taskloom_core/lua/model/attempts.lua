@@ -103,7 +103,10 @@ end
 ---@param actor Actor
 function attempts.adopt(task, actor)
   local lapsed, started = actor.token and task.extra.lapsed, task.started
-  if not lapsed then return attempts.open(task, actor.name, '', '') end
+  if not lapsed then
+    attempts.open(task, actor.name, '', '')
+    return
+  end
   task.extra.numbered = true
   attempts.open(task, lapsed.holder, task.token, lapsed.directory or '')
   task.started = started

@@ -29,7 +29,7 @@ end
 ---@param main Task
 ---@param name? string It gains dashes until no other group has it.
 function containers.name_group(main, name)
-  name = name or 'g' .. main.id
+  name = name or ('g' .. main.id)
   while hashes.get('groups', name) do
     name = name .. '-'
   end

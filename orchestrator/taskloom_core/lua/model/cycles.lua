@@ -61,7 +61,8 @@ function cycles.search_from(node)
   local id = string.sub(node, 2)
   if string.sub(node, 1, 1) == 's' then
     walks.each('children', id, cycles.reach_start, node)
-    return reach('f' .. id, node)
+    reach('f' .. id, node)
+    return
   end
   walks.each('dependents', id, cycles.reach_start, node)
   local parent = hashes.get('scratch', 'moved') == id and hashes.get('scratch', 'moved_to') or records.get(id).parent

@@ -46,6 +46,7 @@ local AFTER_A_LAPSE = set('pending', 'scheduled', 'ready', 'failed')
 ---@param task Task
 ---@param actor Actor
 ---@param result? string
+---@return State
 local function succeed(task, actor, result)
   if task.state ~= 'running' then attempts.adopt(task, actor) end
   if result then hashes.set('result', task.id, result) end
@@ -63,6 +64,8 @@ end
 ---@param task Task
 ---@param actor Actor
 ---@param failure Failure
+---@return State
+---@return integer? due
 local function fail(task, actor, failure)
   local extra, retry = task.extra, failure.retry
   if task.state ~= 'running' then attempts.adopt(task, actor) end
@@ -84,6 +87,7 @@ end
 ---The token and the claim's terms stay, so that a late result counts if it comes before the next taker.
 ---@param task Task
 ---@param loss {problem: string, was_shared?: boolean} In a shared process, another task may be to blame.
+---@return State
 local function lose(task, _, loss)
   local extra, token = task.extra, task.token
   extra.lapsed =
@@ -101,6 +105,7 @@ end
 ---Ends an attempt at no cost: the next one has the same number.
 ---@param task Task
 ---@param outcome 'interrupted'|'released'|'abandoned'
+---@return State
 local function release(task, _, outcome)
   if task.extra.once and outcome == 'interrupted' then
     attempts.close(
@@ -118,6 +123,7 @@ end
 ---@param task Task
 ---@param actor Actor
 ---@param notes? string
+---@return State
 local function reject(task, actor, notes)
   task.holder, task.started, task.extra.verdict = actor.name, call.now, 'failed'
   attempts.close(task, 'rejected', notes or 'Verification failed.')

@@ -127,7 +127,10 @@ function gate.apply(task, name, actor, detail)
   to = to or ONLY_TARGET[event]
   assert(event.to[to], 'an effect gave a state that its event does not declare')
   if not task.touched or counts then touch(task) end
-  if counts and event.on ~= 'container' and name ~= 'restore' and name ~= 'delete' then return recount(task) end
+  if counts and event.on ~= 'container' and name ~= 'restore' and name ~= 'delete' then
+    recount(task)
+    return
+  end
 
   local extra = task.extra
   if extra.held_by then holds.release(task) end

@@ -5,7 +5,8 @@ local records = require('model.records')
 ---@field name string
 ---@field rank? number Holds are asked in this order, lowest first. The default is 50.
 ---@field option? string It is asked only about tasks that have this field in `extra`, so others pay nothing for it.
----@field place fun(task: Task): ('pending'|'scheduled')?, integer? Holds a task that is about to be ready, if it must, until a time or until `gate.reconsider` is called.
+---Holds a task that is about to be ready, if it must: `scheduled` until a time, or `pending` until `gate.reconsider`.
+---@field place fun(task: Task): State?, integer?
 ---@field release? fun(task: Task) A task that it kept pending no longer is, for whatever reason. Undoes what `place` arranged.
 ---@field explain fun(task: Task): string Why it is held, and the way out, as it would follow "t7 can't start: ".
 ---@field on_release_change? fun(task: Task, is_released: boolean, actor: Actor) Any task has begun or ceased to release its dependents.

@@ -25,7 +25,8 @@ function retries.cancel(task)
   elseif states.has_ended[task.state] then
     -- It stays failed, but neither a late result nor RQ's requeue can bring it back.
     attempts.revoke(task, 'cancelled')
-    return tickets.set(task, '')
+    tickets.set(task, '')
+    return
   else
     gate.apply(task, 'cancel', gate.ENGINE)
   end

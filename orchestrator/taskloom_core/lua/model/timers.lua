@@ -33,7 +33,8 @@ local function lapse(task, resumed)
   -- A lease gets one more term after an outage. Only once, or a store that is seldom swept would never let a claim go.
   if not extra.graced and resumed + extra.lease > call.now then
     extra.graced, task.due = true, resumed + extra.lease
-    return records.touch(task)
+    records.touch(task)
+    return
   end
   gate.apply(task, 'lose', gate.ENGINE, { problem = 'The lease of ' .. task.holder .. ' lapsed.' })
 end

@@ -42,7 +42,10 @@ function walks.each_promptly(list, id, visit, argument)
   local value = hashes.get(list, id)
   if not value then return end
   local only = string.match(value, '^0 (%d+)$')
-  if not only then return continuations.push(walks.visit_page, list, id, 1, visit, argument) end
+  if not only then
+    continuations.push(walks.visit_page, list, id, 1, visit, argument)
+    return
+  end
   local task = records.find(only)
   if task then visit(task, argument) end
 end

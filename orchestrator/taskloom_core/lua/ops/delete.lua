@@ -72,7 +72,8 @@ end
 ---@param task Task
 local function require_result_unneeded(task)
   if not hashes.get('result', task.id) then
-    return walks.each('dependents', task.id, delete.refuse_referring, task.id)
+    walks.each('dependents', task.id, delete.refuse_referring, task.id)
+    return
   end
   ---@type Task|false
   local holder = task

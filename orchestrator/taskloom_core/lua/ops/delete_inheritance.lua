@@ -58,7 +58,10 @@ end
 ---@param task Task one that the source waits for
 ---@param source string
 function inheritance.trace_needed(task, source)
-  if scratch.marked('doomed', task.id) then return reach(source, 'f' .. task.id) end
+  if scratch.marked('doomed', task.id) then
+    reach(source, 'f' .. task.id)
+    return
+  end
   scratch.collect(upstream_of(source), task.id)
 end
 
@@ -69,7 +72,8 @@ function inheritance.trace_from(source, node)
   count_towards_limit(0.5)
   if string.sub(node, 1, 1) == 'f' then
     walks.each('children', id, inheritance.trace_needed, source)
-    return reach(source, 's' .. id)
+    reach(source, 's' .. id)
+    return
   end
   walks.each('dependencies', id, inheritance.trace_needed, source)
   local parent = records.get(id).parent
@@ -160,6 +164,7 @@ end
 ---@return string[] ids
 local function awaited_containers()
   local ids, task = {}, deleted_task()
+  ---@type Task|false
   local container = not states.is_closed[task.state] and records.parent(task)
   while container do
     ids[#ids + 1], container = hashes.get('dependents', container.id) and container.id or nil, records.parent(container)

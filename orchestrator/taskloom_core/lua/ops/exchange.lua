@@ -94,7 +94,10 @@ local function claim_job(claiming, job)
   local task, offer = tickets.task(job), claiming.offer
   if not task or task.ticket ~= 'queued' and task.ticket ~= 'failed' then return end
   task.is_off_queue = true
-  if task.ticket == 'failed' then return retries.reopen(task) end
+  if task.ticket == 'failed' then
+    retries.reopen(task)
+    return
+  end
   local may_run, allowed, wait = false, rate_limits.allowance(task.handler)
   for _, handler in ipairs(offer.handlers) do
     may_run = may_run or handler == task.handler
@@ -104,7 +107,8 @@ local function claim_job(claiming, job)
     and not attempts.is_stopping(task)
   -- It can't skip a queue, so what it may not run steps aside for a while.
   if not may_run or allowed <= 0 then
-    return apply(task, 'postpone', gate.ENGINE, call.now + (may_run and wait or dispatch.POSTPONED))
+    apply(task, 'postpone', gate.ENGINE, call.now + (may_run and wait or dispatch.POSTPONED))
+    return
   end
   claiming.actor.is_stock = true
   dispatch.start(task, offer, claiming.actor, claiming.turn)

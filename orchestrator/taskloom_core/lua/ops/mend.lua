@@ -12,7 +12,10 @@ local mend = { operations = {} }
 function mend.mend_one(id)
   local task = records.find(id)
   if not task then return end
-  if task.counts then return container_counts.recount(task) end
+  if task.counts then
+    container_counts.recount(task)
+    return
+  end
   if task.state == 'ready' or task.state == 'scheduled' and task.waits > 0 then
     gate.apply(task, 'withdraw', gate.ENGINE)
   elseif task.ticket == 'queued' then

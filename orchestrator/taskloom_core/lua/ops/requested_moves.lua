@@ -58,7 +58,9 @@ function requested_moves.verdict(task, actor, verdict, notes)
     local advice = task.state == 'failed' and 'Retry it first.' or 'Complete it first.'
     refuse(task, ' is ' .. task.state .. ', and a verdict is for finished work. ' .. advice)
   end
-  if verdict ~= 'pending' then judge(task, actor, verdict, notes) end
+  if verdict ~= 'pending' then
+    judge(task, actor, verdict --[[@as 'verified'|'failed']], notes)
+  end
 end
 
 ---By the state that is asked for. `reopened` and `retried` are narrower forms of `pending`.

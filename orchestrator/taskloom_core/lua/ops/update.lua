@@ -41,7 +41,8 @@ end
 ---@param change string
 function update.require_unstarted(task, change)
   if not states.has_started[task.state] then
-    return walks.each('children', task.id, update.require_unstarted, change)
+    walks.each('children', task.id, update.require_unstarted, change)
+    return
   end
   local subject = records.get(continuations.run.args.id)
   local started = task == subject and 'it' or labels.of(task)

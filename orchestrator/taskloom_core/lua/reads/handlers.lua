@@ -20,6 +20,7 @@ local LOOKED_AT = 20 -- tickets at the head of a queue, of which some may be sta
 ---@return integer
 function handlers.workers_for(handler, checkout, most, is_aside)
   ---@param worker string|false
+  ---@return boolean
   local function may_run(worker)
     if not worker then return not is_aside end
     return checkouts.allows(checkout, handler, worker ~= '' and worker)

@@ -69,8 +69,14 @@ function results.reads.result_text(args)
   ---@param id string
   local function enter(id)
     local task = records.find(id)
-    if not task or not states.has_result[task.state] then return put('null') end
-    if not task.counts then return put(nil, id) end
+    if not task or not states.has_result[task.state] then
+      put('null')
+      return
+    end
+    if not task.counts then
+      put(nil, id)
+      return
+    end
     put('[')
     stack[#stack + 1] = { id = id, page = 1, passed = 0 }
   end

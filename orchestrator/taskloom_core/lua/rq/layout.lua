@@ -173,7 +173,8 @@ function layout.register(job, queue, task, status)
   )
   if status == 'started' then
     redis.call('HSET', key, 'created_at', now, 'enqueued_at', now, 'started_at', now, 'worker_name', task.holder)
-    return writes.batch('ZADD', prefix() .. ':wip:' .. queue, score, job .. EXECUTION)
+    writes.batch('ZADD', prefix() .. ':wip:' .. queue, score, job .. EXECUTION)
+    return
   end
   redis.call('HSETNX', key, 'created_at', now)
   redis.call('HSET', key, 'ended_at', now)
@@ -188,7 +189,10 @@ end
 ---@param queue string
 ---@param status 'started'|'failed'
 function layout.unregister(job, queue, status)
-  if status == 'started' then return writes.batch('ZREM', prefix() .. ':wip:' .. queue, job .. EXECUTION) end
+  if status == 'started' then
+    writes.batch('ZREM', prefix() .. ':wip:' .. queue, job .. EXECUTION)
+    return
+  end
   writes.batch('ZREM', prefix() .. ':failed:' .. queue, job)
   writes.batch('DEL', '', prefix() .. ':results:' .. job)
 end
@@ -212,7 +216,7 @@ function layout.trim(status, queue, added)
   local jobs = redis.call('ZREVRANGEBYSCORE', key, '(-1', '-inf', 'LIMIT', math.max(0, kept - added), 1000)
   for _, job in ipairs(jobs) do
     if status == 'failed' then
-      layout.unregister(job, queue, status)
+      layout.unregister(job, queue, 'failed')
     else
       writes.batch('ZREM', key, job)
     end

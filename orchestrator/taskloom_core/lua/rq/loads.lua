@@ -39,6 +39,7 @@ function loads.of(route)
     last_text, last_load = text, cjson.decode(text)
   end
   local before = text and last_load or IDLE
+  -- selene: allow(mixed_table)
   load = { before[1], before[2], before[3], before[4], before = before }
   known[route] = load
   return load

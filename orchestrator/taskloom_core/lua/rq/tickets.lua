@@ -232,9 +232,9 @@ function tickets.save(task)
     end
     last_list[#last_list + 1] = task
   elseif status == 'started' then
-    layout.register(layout.job_id(task.id, task.serial), layout.queue(task.handler, task.priority), task, status)
+    layout.register(layout.job_id(task.id, task.serial), layout.queue(task.handler, task.priority), task, 'started')
   elseif status == 'failed' and before ~= 'stock' then
-    list_as_ended(status, layout.queue(task.handler, task.priority), layout.job_id(task.id, task.serial), task)
+    list_as_ended('failed', layout.queue(task.handler, task.priority), layout.job_id(task.id, task.serial), task)
   end
 end
 

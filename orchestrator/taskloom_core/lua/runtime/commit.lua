@@ -59,7 +59,7 @@ local function index_states(changed)
     local stored, before, lane = task.stored, task.lane, not task.only_counts_changed and lane_of(task)
     if not task.only_counts_changed and (lane ~= before or stored and stored[ROOT] ~= task.root) then
       local member = member_of(task.root, task.id)
-      if stored then
+      if stored and before then
         local members, old = left[before], stored[ROOT] == task.root and member or member_of(stored[ROOT], task.id)
         if members then
           members[#members + 1] = old
@@ -120,7 +120,9 @@ end
 
 ---@param changed Task[]
 local function announce(changed)
-  local parts, size, roots, last_root, seen, is_offered = {}, 0, '', nil, nil, false
+  local parts, size, is_offered = {}, 0, false
+  -- Nearly every call is about one group, and so makes no list of them.
+  local roots, last_root, seen, others = '', nil, nil, nil
   for i = 1, #changed do
     local task = changed[i]
     local state, stored = task.state, task.stored
@@ -130,14 +132,15 @@ local function announce(changed)
       if not last_root then
         roots, last_root = task.root, task.root
       elseif task.root ~= last_root then
-        seen, last_root = seen or { roots, [roots] = true }, task.root
+        last_root, seen = task.root, seen or { [roots] = true }
         if not seen[last_root] then
-          seen[#seen + 1], seen[last_root] = last_root, true
+          others = others or { roots }
+          others[#others + 1], seen[last_root] = last_root, true
         end
       end
     end
   end
-  event_stream.write(table.concat(parts), seen and table.concat(seen, ' ') or roots, is_offered)
+  event_stream.write(table.concat(parts), others and table.concat(others, ' ') or roots, is_offered)
 end
 
 local function register_workspace()

@@ -4,10 +4,11 @@ local budget = require('runtime.budget')
 
 local direct = {}
 
+---@param command string
 ---@param ... string|number
 ---@return any
-function direct.call(...)
-  local reply, cost = redis.call(...), 0.25
+function direct.call(command, ...)
+  local reply, cost = redis.call(command, ...), 0.25
   if type(reply) == 'table' then
     for i = 1, #reply do
       cost = cost + 0.1 + (type(reply[i]) == 'string' and #reply[i] / budget.BYTES_A_UNIT or 0)

@@ -71,7 +71,9 @@ end
 ---@param name string
 ---@param field string
 ---@return any
-function hashes.decode(name, field) return cjson.decode((assert(hashes.get(name, field), name))) end
+function hashes.decode(name, field)
+  return cjson.decode(hashes.get(name, field) or error('there is no ' .. field .. ' in ' .. name))
+end
 
 ---A number in `meta`, which is 0 until it is first set.
 ---@param field string

@@ -147,7 +147,8 @@ function id_lists.remove(name, id, item)
     local text = id_lists.page(name, id, number)
     local first, last = string.find(text .. ' ', ' ' .. item .. ' ', 1, true)
     if first and last then
-      return id_lists.replace_page(name, id, number, string.sub(text, 1, first - 1) .. string.sub(text, last))
+      id_lists.replace_page(name, id, number, string.sub(text, 1, first - 1) .. string.sub(text, last))
+      return
     end
   end
 end
