@@ -15,8 +15,8 @@ from taskloom_core.store.embedded import embedded_server
 
 PRELUDE = """
 import sys
-from orchestrator import Orchestrator
-from orchestrator.session import Session
+from taskloom import Orchestrator
+from taskloom_core.claiming.worker_session import Session
 print(flush=True)
 sys.stdin.read()
 tasks = Orchestrator.connect()

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_serializer
 
-from taskloom_core.memory.store import Memory
+from taskloom_core.model.memories import Memory
 from taskloom_core.model import references
 from taskloom_core.model.field_types import Model, Priority, State, Verdict
 from taskloom_core.model.options import ExecutionConfig, TaskOptions
@@ -194,13 +194,13 @@ class Progress(Output):
     event: str
     main_id: str | None = None
     outside: bool = False
-    reason: str | None = None  # only when workers are suspended
+    reason: str | None = None  # only when workers are suspended, or a task is held
 
 
 class GroupSummary(Output):
     main_task: Row
     outcome: Outcome
-    reason: str | None = None  # only when workers are suspended
+    reason: str | None = None  # only when workers are suspended, or a task is held
     counts: dict[State, int]
 
 

@@ -54,6 +54,7 @@ function requested_moves.verdict(task, actor, verdict, notes)
     task.extra.verdict = nil
     records.announce(task)
     requested_moves.review(task, actor)
+    gate.settle(task.id)
   elseif task.state ~= 'verifying' and verdict ~= 'pending' then
     local advice = task.state == 'failed' and 'Retry it first.' or 'Complete it first.'
     refuse(task, ' is ' .. task.state .. ', and a verdict is for finished work. ' .. advice)

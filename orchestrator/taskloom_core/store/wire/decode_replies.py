@@ -46,7 +46,8 @@ def page(raw: Raw) -> Page:
 
 
 def _with_reason(raw: Raw) -> Raw:
-    return raw | {"reason": _SUSPENDED} if raw.get("suspended") else raw
+    reasons = [*([_SUSPENDED] if raw.get("suspended") else ()), *raw.get("held", ())]
+    return raw | {"reason": " ".join(reasons)} if reasons else raw
 
 
 def progress(raw: Raw) -> Progress:
