@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.programs import worker
-from support.store import elapse, problems
+from support.store import elapse, problems, restore
 from taskloom import ResultOf
 from taskloom_core.admin.transfer import export_file, importing
 from taskloom_core.serving.tokens import Tokens, digest
@@ -31,9 +31,8 @@ def content(export):
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
 def test_a_store_of_a_released_format_opens_whole_and_its_work_goes_on(tasks, server, path):
     fixture = json.loads(path.read_text())
-    for command in fixture["commands"]:
-        server.client.execute_command(*(str(part).encode("latin-1") for part in command))
-    assert (problems(tasks), exported(tasks)) == ([], content(map(json.dumps, fixture["export"])))
+    restore(server.client, fixture)
+    assert (exported(tasks), problems(tasks)) == (content(map(json.dumps, fixture["export"])), [])
     assert Tokens(tasks.engine).identify([digest(fixture["token"])])[0].role == "read"
     assert [memory.id for memory in tasks.memories.search("postgres")] == ["m1"]
     assert tasks.get("t5").execution_config.params == {"value": ResultOf("t2", "n")}

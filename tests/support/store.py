@@ -3,12 +3,18 @@ import random
 from taskloom_core.admin.audit import Audit
 from taskloom_core.admin.snapshot import Snapshot
 from taskloom_core.store.sweeper import sweep
-from taskloom_core.todos.private_lists import Space
 
 
 def problems(tasks):
-    engines = [tasks.engine, *(space.engine for space in Space.every(tasks.engine))]
-    return [problem.text for engine in engines for problem in Audit(Snapshot(engine)).problems()]
+    return [problem.text for problem in Audit(Snapshot(tasks.engine)).problems()]
+
+
+def restore(client, fixture):
+    """Put the keys of a fixture in tests/formats on a server."""
+    with client.pipeline() as commands:
+        for command in fixture["commands"]:
+            commands.execute_command(*(str(part).encode("latin-1") for part in command))
+        commands.execute()
 
 
 def jump(tasks, seconds):

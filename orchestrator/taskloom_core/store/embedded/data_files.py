@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 _LOGS = "appendonlydir"
-_MANIFEST = f"{_LOGS}/appendonly.aof.manifest"
+MANIFEST = f"{_LOGS}/appendonly.aof.manifest"
 # Nothing writes to these while a server runs, so they change only if someone removes or restores files.
 _WITNESSES = ("lock", f"{_LOGS}/witness")
 _STILL_SECONDS = 2
@@ -43,7 +43,7 @@ def renew_seal(home: Path) -> str:
 def are_settled(home: Path) -> bool:
     """Whether there is a store here, and no sign that someone is still copying it in."""
     try:
-        if not (home / _MANIFEST).exists():
+        if not (home / MANIFEST).exists():
             return False
         if (home / "seal").exists() and (home / "seal").read_text() == seal(witnesses(home)):
             return True
@@ -55,7 +55,7 @@ def are_settled(home: Path) -> bool:
 
 def cut_zeros(home: Path) -> None:
     """A power cut can leave zeros in place of a write that was never synced, and so never acknowledged."""
-    entries = (home / _MANIFEST).read_text(errors="replace").splitlines() if (home / _MANIFEST).exists() else []
+    entries = (home / MANIFEST).read_text(errors="replace").splitlines() if (home / MANIFEST).exists() else []
     names = [entry.split()[1] for entry in entries if entry.startswith("file ") and " type i" in entry]
     if not names or not (log := home / _LOGS / names[-1]).exists() or not log.stat().st_size:
         return
@@ -73,7 +73,7 @@ def advice_for_damage(home: Path, binary: str) -> str:
     checker.unlink(missing_ok=True)
     checker.symlink_to(binary)
     keep = shlex.join(["cp", "-R", str(home / _LOGS), str(home / f"damaged-{time.time_ns()}")])
-    fix = shlex.join([str(checker), "--fix", str(home / _MANIFEST)])
+    fix = shlex.join([str(checker), "--fix", str(home / MANIFEST)])
     return (
         f"Its data is damaged. Put a backup in place of {home}, or move that directory away to start empty. "
         "Or keep a copy and drop every write from the damage on with this command, followed by taskloom doctor "

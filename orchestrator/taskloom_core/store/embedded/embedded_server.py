@@ -161,6 +161,11 @@ def _room(data_dir: Path) -> int:
         raise StoreError(f"Can't keep data in {data_dir}: {error.strerror}.") from None
 
 
+def spare_room(data_dir: Path) -> int:
+    """The bytes that can be written before new work is refused."""
+    return _room(data_dir) - _LEAST_ROOM
+
+
 def require_room(data_dir: Path) -> None:
     if (room := _room(data_dir)) < _LEAST_ROOM:
         raise StoreError(
