@@ -1,4 +1,4 @@
-"""A user's private list or focus stack: plain tasks in a space of their own, each perhaps under another."""
+"""A user's private list or focus stack: items in a space of their own, each perhaps under another."""
 
 import threading
 from collections import Counter
@@ -8,27 +8,20 @@ from typing import Any, Literal, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, ConfigDict, Field
-from pydantic_core import from_json
+from pydantic_core import PydanticSerializationError, to_json
 
 from taskloom_core.model import limits
 from taskloom_core.model.errors import CycleError, InvalidInputError, NotFoundError
 from taskloom_core.model.inputs import Description, Name, Priority, Tags, Title
 from taskloom_core.model.parsing import loose_number
 from taskloom_core.store.engine import Engine
-from taskloom_core.store.wire import encode_tasks
+from taskloom_core.todos import private_store
 
 T = TypeVar("T")
 Kind = Literal["list", "focus"]
 Status = Literal["pending", "in_progress", "completed", "cancelled"]
 
-_STATUSES: dict[str, Status] = {
-    "ready": "pending",
-    "running": "in_progress",
-    "completed": "completed",
-    "cancelled": "cancelled",
-}
-_STATES = {status: state for state, status in _STATUSES.items()}
-_OUTLINE_FIELDS = {"label", "parent", "rank", "active_form", "step_id", "archived"}
+_TEXT_FIELDS = ("title", "body", "tags", "active_form")
 _turns, _turns_lock = WeakValueDictionary[str, threading.Semaphore](), threading.Lock()
 
 
@@ -68,8 +61,13 @@ class Item(BaseModel):
 
 
 def _now() -> datetime:
-    now = datetime.now(UTC)
-    return now.replace(microsecond=now.microsecond // 1000 * 1000)
+    return _as_stored(datetime.now(UTC))
+
+
+def _as_stored(moment: datetime) -> datetime:
+    """In UTC and whole milliseconds, like a task's times. A time with no zone is taken as UTC."""
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment.replace(microsecond=moment.microsecond // 1000 * 1000)
 
 
 def usable_labels(items: list[Item]) -> dict[str, Item]:
@@ -167,47 +165,33 @@ class Outline:
             waiting += [(depth + 1, child) for child in reversed(children.get(item.number, []))]
 
 
-def _item(raw: list[Any]) -> Item:
-    number, state, priority, created, changed, title, body, tags, outline = raw
-    known = {
-        "number": number,
-        "title": title,
-        "status": _STATUSES[state],
-        "priority": encode_tasks.PRIORITY_NAMES[priority],
+def _encode(item: Item) -> bytes:
+    fields = item.model_dump(exclude_defaults=True) | {
+        "body": item.body or None,
+        "tags": list(dict.fromkeys(item.tags)),
+        "created_at": _as_stored(item.created_at),
+        "completed_at": _as_stored(item.completed_at or _now()) if item.status == "completed" else None,
+        "owner": item.owner,
     }
-    known |= {"body": body or None, "tags": from_json(tags or "[]"), "created_at": created}
-    return Item.model_validate(known | from_json(outline) | {"completed_at": changed if state == "completed" else None})
+    try:
+        return to_json({name: value for name, value in fields.items() if value})
+    except PydanticSerializationError as error:
+        raise InvalidInputError(f"Some text is not valid Unicode: {error}") from None
 
 
-def _edit(item: Item, before: Item | None) -> dict[str, Any]:
-    outline = item.model_dump(include=_OUTLINE_FIELDS, exclude_defaults=True)
-    texts = {
-        "description": item.body or False,
-        "tags": bool(item.tags) and encode_tasks.as_text(list(dict.fromkeys(item.tags))),
-        "outline": encode_tasks.as_text(outline | {"owner": item.owner} if item.owner else outline),
-    }
-    priority, state = encode_tasks.PRIORITY_NUMBERS[item.priority], _STATES[item.status]
-    if before:
-        moved = {"state": state} if item.status != before.status else {}
-        return {"id": str(item.number), "texts": texts | {"title": item.title}, "priority": priority} | moved
-    past = {"state": state, "attempts": 0, "created": encode_tasks.timestamp(item.created_at)}
-    past |= {"changed": encode_tasks.timestamp(item.completed_at)} if item.completed_at else {}
-    return {
-        "id": str(item.number),
-        "row": [item.number, -1, 0, priority, "", item.title, "", {"texts": texts, "past": past}],
-    }
+def _has_new_text(item: Item, before: Item | None) -> bool:
+    """Only this is refused by a full store, so that work can still be finished, handed over and removed."""
+    return not before or any(getattr(item, name) != getattr(before, name) for name in _TEXT_FIELDS)
 
 
 class Space:
     def __init__(self, workspace: Engine, user: str, kind: Kind) -> None:
-        self.user, self.kind = user, kind
+        self.engine, self.user, self.kind = workspace, user, kind
         self.name = f"@{kind}-{user.encode().hex()}"  # also the topic under which its changes are announced
-        self.engine = Engine(workspace.server, workspace.workspace, self.name, workspace.patience)
 
     @classmethod
     def every(cls, workspace: Engine) -> list["Space"]:
-        stored: Any = workspace.persist(lambda: workspace.redis.smembers(workspace.prefix + "spaces"))
-        names = [name.decode()[1:].split("-") for name in sorted(stored)]
+        names: list[Any] = [name[1:].split("-") for name in private_store.names(workspace)]
         return [cls(workspace, bytes.fromhex(user).decode(), kind) for kind, user in names]
 
     @property
@@ -215,15 +199,9 @@ class Space:
         """The same user's other space."""
         return Space(self.engine, self.user, "focus" if self.kind == "list" else "list")
 
-    def _read(self) -> tuple[int, Outline]:
-        while True:
-            pages = [self.engine.read("outline", {})]
-            while after := pages[-1].get("after"):
-                pages.append(self.engine.read("outline", {"after": after}))
-            if (version := pages[0]["version"]) == pages[-1]["version"]:
-                items, focus = [_item(raw) for page in pages for raw in page["items"]], pages[0].get("focus")
-                foci = from_json(pages[0].get("foci", "{}"))
-                return version, Outline(items, pages[0]["last_id"], focus and int(focus), foci)
+    def _read(self) -> tuple[str, Outline]:
+        stored = private_store.read(self.engine, self.name)
+        return stored.version, Outline([Item.model_validate_json(text) for text in stored.items], *stored.header)
 
     def read(self) -> Outline:
         return self._read()[1]
@@ -231,7 +209,7 @@ class Space:
     def revise(self, change: Callable[[Outline], T]) -> T:
         """Store whatever `change` does to the outline, all at once. It is called again if another writer came first."""
         with _turns_lock:
-            turn = _turns.setdefault(self.engine.prefix, threading.Semaphore())
+            turn = _turns.setdefault(self.engine.prefix + self.name, threading.Semaphore())
         with turn:  # this process's writers queue up, rather than each making the others read again
             return self._revise(change)
 
@@ -239,7 +217,7 @@ class Space:
         while True:
             version, outline = self._read()
             before, focus = {item.number: item.model_copy() for item in outline}, outline.focus
-            foci = encode_tasks.as_text(outline.foci)
+            foci = list(outline.foci.items())  # their order matters
             reply = change(outline)
             outline.make_room()
             if len(outline.items) > limits.OUTLINE_ITEMS:
@@ -250,13 +228,13 @@ class Space:
             if any(item.parent != (before[item.number].parent if item.number in before else None) for item in changed):
                 for item in outline:
                     outline.ancestors(item)
-            edits = [_edit(item, before.get(item.number)) for item in changed]
-            edits += [{"id": str(number), "delete": True} for number in before.keys() - outline.items.keys()]
-            args = {"version": version, "last_id": outline.last_number, "focus": outline.focus and str(outline.focus)}
-            args["foci"] = encode_tasks.as_text(outline.foci)
-            if not edits and focus == outline.focus and foci == args["foci"]:
+            removed = before.keys() - outline.items.keys()
+            if not changed and not removed and focus == outline.focus and foci == list(outline.foci.items()):
                 return reply
-            if not self.engine.write("revise", args | {"edits": edits, "user": self.user})["stale"]:
+            header = private_store.Header(outline.last_number, outline.focus, outline.foci)
+            texts = {item.number: _encode(item) for item in changed}
+            needs_room = any(_has_new_text(item, before.get(item.number)) for item in changed)
+            if private_store.write(self.engine, self.name, version, header, texts, removed, needs_room=needs_room):
                 return reply
 
 
