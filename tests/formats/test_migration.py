@@ -15,9 +15,8 @@ import redis
 from support.servers import RedisServer
 from support.store import problems, restore
 from taskloom import Orchestrator, StoreError
-from taskloom_core.admin import maintenance
+from taskloom_core.admin import repair, workspaces
 from taskloom_core.claiming.worker_session import Session
-from taskloom_core.projects import workspaces
 from taskloom_core.store import migrations
 from taskloom_core.store.embedded import embedded_server
 from taskloom_core.store.lua_loader import TICKET_FUNCTION
@@ -177,7 +176,7 @@ def test_an_operation_whose_library_is_gone_is_dropped_and_the_repair_outlasts_a
         migrations.run(shop.engine)
     assert (migrations.run(shop.engine), migrations.run(shop.engine)) == (True, False)
     assert caplog.text.count("The rest was dropped") == 2
-    maintenance.repair(shop.engine)
+    repair.repair(shop.engine)
     assert (problems(shop), {shop.get(f"t{n}").state for n in range(21, 45)}) == ([], {"ready"})
     assert len(Space(shop.engine, "ada", "list").read().items) == 10
 

@@ -19,7 +19,8 @@ local KEPT_EVENTS = 1000
 local change = cjson.decode(ARGV[1])
 local prefix = 'taskloom:' .. change.workspace .. ':'
 local meta, request = prefix .. 'meta', prefix .. 'private:request:' .. change.header.version
-local header, items = prefix .. 'private:' .. change.space .. ':header', prefix .. 'private:' .. change.space .. ':items'
+local header, items =
+  prefix .. 'private:' .. change.space .. ':header', prefix .. 'private:' .. change.space .. ':items'
 
 if redis.call('EXISTS', request) == 1 then return 1 end
 local format, migrating = unpack(redis.call('HMGET', meta, 'format', 'migrating'))
@@ -42,5 +43,18 @@ for field, value in pairs(change.header) do
 end
 redis.call('SADD', prefix .. 'private:spaces', change.space)
 redis.call('SET', request, '1', 'PX', REQUEST_LIFE)
-redis.call('XADD', prefix .. 'events', 'MAXLEN', '~', KEPT_EVENTS, '*', 'tasks', '', 'groups', change.space, 'offered', '0')
+redis.call(
+  'XADD',
+  prefix .. 'events',
+  'MAXLEN',
+  '~',
+  KEPT_EVENTS,
+  '*',
+  'tasks',
+  '',
+  'groups',
+  change.space,
+  'offered',
+  '0'
+)
 return 1

@@ -5,6 +5,7 @@ import logging
 import redis
 
 from taskloom_core.store import library_versions, rq_prefix
+from taskloom_core.store.lua_loader import literal
 from taskloom_core.store.migrations.raw_workspace import RawWorkspace
 
 log = logging.getLogger("taskloom.store")
@@ -29,9 +30,20 @@ def finish(workspace: RawWorkspace, space: str = "") -> None:
     )
 
 
+def _find_library(workspace: RawWorkspace) -> str | None:
+    """Format 1's operations don't name their library, and it had one for each prefix of RQ's keys."""
+    prefix = literal(rq_prefix.of(workspace.redis, workspace.name))
+    marks = (b"\nlocal FORMAT = 1\n", f"local RQ_PREFIX, TICKET_DATA = {prefix},".encode())
+    for reply in workspace.redis.function_list("taskloom_*", withcode=True):
+        library = dict(zip(reply[::2], reply[1::2], strict=True))
+        if all(mark in library[b"library_code"] for mark in marks):
+            return str(library[b"library_name"].decode())
+    return None
+
+
 def _advance(workspace: RawWorkspace, space: str) -> bool:
     """Returns whether the release's library is there, and could end the operation."""
-    library = library_versions.of_format_1(workspace.redis, rq_prefix.of(workspace.redis, workspace.name))
+    library = _find_library(workspace)
     if not library:
         return False
     try:
