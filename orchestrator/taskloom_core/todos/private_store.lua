@@ -10,6 +10,7 @@
 ---@field rq_prefix string for a workspace that has never been written to
 ---@field read_version string '' for a space that has never been written to
 ---@field header table<string, string> its `version` is new and random, so it also identifies this call
+---@field needs_room boolean whether a full Redis must refuse it
 ---@field removed string[] the numbers of items
 
 local REQUEST_LIFE = 600000
@@ -27,6 +28,10 @@ local format, migrating = unpack(redis.call('HMGET', meta, 'format', 'migrating'
 if (format and format ~= change.format) or migrating or redis.call('EXISTS', prefix .. 'spaces') == 1 then return 0 end
 if (redis.call('HGET', header, 'version') or '') ~= change.read_version then return 0 end
 
+-- A full Redis judges a script by its first write: it refuses SET, but after DEL it allows the rest. The flag
+-- allow-oom would say the same, but fakeredis can't read flags.
+if not change.needs_room then redis.call('DEL', request) end
+redis.call('SET', request, '1', 'PX', REQUEST_LIFE)
 if not format then
   redis.call('HSET', meta, 'format', change.format)
   redis.call('HSETNX', meta, 'rq_prefix', change.rq_prefix)
@@ -42,7 +47,6 @@ for field, value in pairs(change.header) do
   redis.call('HSET', header, field, value)
 end
 redis.call('SADD', prefix .. 'private:spaces', change.space)
-redis.call('SET', request, '1', 'PX', REQUEST_LIFE)
 redis.call(
   'XADD',
   prefix .. 'events',

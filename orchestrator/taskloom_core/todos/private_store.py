@@ -98,9 +98,8 @@ def read(engine: Engine, space: str) -> Stored:
 
 
 @cache
-def _script(*, needs_room: bool) -> str:
-    flags = "" if needs_room else " flags=allow-oom"
-    return f"#!lua{flags}\n{Path(__file__).with_suffix('.lua').read_text('utf-8')}"
+def _script() -> str:
+    return Path(__file__).with_suffix(".lua").read_text("utf-8")
 
 
 def write(
@@ -124,7 +123,8 @@ def write(
         "rq_prefix": RQ_KEY_PREFIX,
         "read_version": read_version,
         "header": fields | {"version": secrets.token_hex(12)},
+        "needs_room": needs_room,
         "removed": [str(number) for number in removed],
     }
-    arguments = (_script(needs_room=needs_room), 0, to_json(change), *chain.from_iterable(items.items()))
+    arguments = (_script(), 0, to_json(change), *chain.from_iterable(items.items()))
     return bool(engine.persist(engine.redis.eval, *arguments))
