@@ -10,3 +10,5 @@ globals:
     any: true
   redis:
     any: true
+  ARGV:
+    any: true

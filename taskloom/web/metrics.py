@@ -29,7 +29,9 @@ class _Figures(Collector):
             "taskloom_attempt_duration_seconds", "How long attempts took.", labels=handler
         )
         paused = GaugeMetricFamily(
-            "taskloom_workspace_paused", "1 while a wide operation hides its other figures.", labels=["workspace"]
+            "taskloom_workspace_paused",
+            "1 while a wide operation or an older format hides its other figures.",
+            labels=["workspace"],
         )
         for workspace, read in self._monitor.figures():
             if not read:

@@ -17,6 +17,7 @@ from support.store import problems, restore
 from taskloom import Orchestrator, StoreError
 from taskloom_core.admin import repair, workspaces
 from taskloom_core.claiming.worker_session import Session
+from taskloom_core.serving.monitoring import Monitor
 from taskloom_core.store import migrations
 from taskloom_core.store.embedded import embedded_server
 from taskloom_core.store.lua_loader import TICKET_FUNCTION
@@ -119,6 +120,12 @@ def test_every_part_of_a_busy_store_is_converted_and_its_neighbours_are_left(sho
     assert list(everything(client, "taskloom:shop@*").values()) == [{b"format": b"2"}] * 2
     for space in ("", "@list-616461"):
         assert "reads up to format 1. Upgrade Taskloom." in call_old_library(client, "shop", space, "advance")
+
+
+def test_a_monitor_migrates_nothing(shop, server):
+    before = everything(server.client)
+    assert dict(Monitor(shop.engine.server, "another").figures())["shop"] is None
+    assert everything(server.client) == before
 
 
 def test_the_first_call_migrates_and_claims_go_on_with_their_tokens(shop):

@@ -50,7 +50,7 @@ def test_rq_commands_stop_a_job_and_shut_our_worker_down(tasks, server):
     with worker() as process:
         [task_id] = tasks.submit(plan(job("gate_async", {"name": "a"}))).task_ids
         until(lambda: started("a"))
-        [job_id] = Queue("default.gate_async.medium", connection=server.client).started_job_registry.get_job_ids()
+        [job_id] = until(Queue("default.gate_async.medium", connection=server.client).started_job_registry.get_job_ids)
         send_stop_job_command(server.client, job_id)
         until(lambda: tasks.get(task_id).state == "failed")
         assert "stop-job" in tasks.get(task_id).execution_status.last_error

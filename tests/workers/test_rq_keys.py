@@ -64,6 +64,7 @@ def test_rq_reads_our_tickets_as_never_expiring_and_its_clean_up_leaves_them(tas
     session.enlist({}, {})
     done, failed, _ = session.exchange(1, [], 3).assignments
     session.exchange(2, [done.completed("1"), failed.failed("no", None, False)], 0)
+    session.renew()
     clean_registries(queue)
     assert (expiries(), [one.count for one in registries]) == ([None, None], [1, 1, 1])
     server.client.hset(META, "format", 1)

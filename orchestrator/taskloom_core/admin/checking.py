@@ -7,7 +7,6 @@ from taskloom_core.admin.audit import Audit, Problem
 from taskloom_core.admin.snapshot import Snapshot
 from taskloom_core.store.connection import redact
 from taskloom_core.store.engine import Engine
-from taskloom_core.todos.private_lists import Space
 
 _LOOKS = 4  # at a workspace that keeps changing
 
@@ -19,10 +18,6 @@ class Checkup(NamedTuple):
     problems: list[str]
 
 
-def spaces(engine: Engine) -> list[Engine]:
-    return [engine, *(space.engine for space in Space.every(engine))]
-
-
 def _look(engine: Engine) -> tuple[list[Problem], bool]:
     """The problems, and whether the workspace stood still while it was read."""
     before = engine.latest_event()
@@ -30,17 +25,16 @@ def _look(engine: Engine) -> tuple[list[Problem], bool]:
     return found, engine.latest_event() == before
 
 
-def problems(workspace: Engine) -> Iterator[str]:
+def problems(engine: Engine) -> Iterator[str]:
     """The invariants that do not hold. In a busy workspace, those that fail every time that it is read."""
-    for engine in spaces(workspace):
-        lasting = None
-        for _ in range(_LOOKS):
-            found, still = _look(engine)
-            texts = {problem.text for problem in found}
-            lasting = texts if still or lasting is None else lasting & texts
-            if still or not lasting:
-                break
-        yield from (text if engine is workspace else f"in a private space, {text}" for text in sorted(lasting or ()))
+    lasting = None
+    for _ in range(_LOOKS):
+        found, still = _look(engine)
+        texts = {problem.text for problem in found}
+        lasting = texts if still or lasting is None else lasting & texts
+        if still or not lasting:
+            break
+    yield from sorted(lasting or ())
 
 
 def checkup(engine: Engine) -> Checkup:

@@ -1,11 +1,8 @@
 """Mends a workspace."""
 
-from functools import partial
-
 import redis
 
 from taskloom_core.admin.audit import Audit
-from taskloom_core.admin.checking import spaces
 from taskloom_core.admin.snapshot import Snapshot
 from taskloom_core.model.errors import ConflictError, StuckOperationError
 from taskloom_core.store.engine import Engine
@@ -14,10 +11,10 @@ _PASSES = 5  # of mending, since one correction can show the need for another
 _A_CALL = 200
 
 
-def _mend_once(engine: Engine, events: str) -> bool:
+def _mend_once(engine: Engine) -> bool:
     """Returns whether there was anything to mend."""
     with engine.redis.pipeline() as changes:
-        changes.watch(events, engine.prefix + "tasks")  # type: ignore[no-untyped-call]
+        changes.watch(engine.prefix + "events", engine.prefix + "tasks")  # type: ignore[no-untyped-call]
         found = Audit(Snapshot(engine)).problems()
         changes.multi()
         for command in (command for problem in found for command in problem.commands):
@@ -34,13 +31,12 @@ def _mend_once(engine: Engine, events: str) -> bool:
     return any(problem.commands or problem.task for problem in found)
 
 
-def repair(workspace: Engine) -> None:
+def repair(engine: Engine) -> None:
     """Rebuild whatever can be derived from the tasks' records and dependencies."""
-    for engine in spaces(workspace):
-        try:
-            engine.latest_event()
-        except StuckOperationError:  # a wide operation that can't go on holds up every other call
-            engine.redis.hdel(engine.prefix + "meta", "operation")
-        for _ in range(_PASSES):
-            if not engine.persist(partial(_mend_once, engine, workspace.prefix + "events")):
-                break
+    try:
+        engine.latest_event()
+    except StuckOperationError:  # a wide operation that can't go on holds up every other call
+        engine.redis.hdel(engine.prefix + "meta", "operation")
+    for _ in range(_PASSES):
+        if not engine.persist(_mend_once, engine):
+            break

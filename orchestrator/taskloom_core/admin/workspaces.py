@@ -6,7 +6,7 @@ from taskloom_core.projects.discovery import DEFAULT_WORKSPACE, FILE_NAME, is_re
 from taskloom_core.store.engine import Engine, Runnable, with_engine
 from taskloom_core.store.protocol import Store
 from taskloom_core.store.steps import Steps
-from taskloom_core.todos.private_lists import Space
+from taskloom_core.todos import private_store
 
 
 class Contents(NamedTuple):
@@ -19,13 +19,9 @@ def _count(store: Store, table: str) -> Steps[int]:
     return store.ask(lambda client: client.hlen(store.prefix + table))
 
 
-def _private_items(engine: Engine) -> int:
-    return sum(engine.run(_count(space.engine.store, "tasks")) for space in Space.every(engine))
-
-
 @Runnable
 def contents(store: Store) -> Steps[Contents]:
-    private_items = yield from with_engine(lambda engine: _private_items(_beside(engine, store.workspace)))
+    private_items = yield from with_engine(lambda engine: private_store.count_items(_beside(engine, store.workspace)))
     return Contents((yield from _count(store, "tasks")), (yield from _count(store, "memories")), private_items)
 
 

@@ -65,7 +65,7 @@ def is_gateway(client_id: str) -> bool:
 
 
 def _key(store: Store, name: str) -> str:
-    return f"{store.workspace_prefix}client:{name}"
+    return f"{store.prefix}client:{name}"
 
 
 def _visits_key(store: Store, user: str) -> str:

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_serializer
 
-from taskloom_core.model.memories import Memory
 from taskloom_core.model import references
 from taskloom_core.model.field_types import Model, Priority, State, Verdict
+from taskloom_core.model.memories import Memory
 from taskloom_core.model.options import ExecutionConfig, TaskOptions
 
 Outcome = Literal["running", "completed", "failed", "cancelled", "stalled", "waiting"]

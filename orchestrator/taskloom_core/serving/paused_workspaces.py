@@ -42,3 +42,7 @@ class HurriedEngine(Engine):
                 raise PausedError
             self._steps_left -= 1
         return super().run_lua(command)
+
+    def migrate(self) -> bool:
+        """That would lock out the older version that uses the workspace, which a mere look must not do."""
+        raise PausedError

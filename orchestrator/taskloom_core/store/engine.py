@@ -9,6 +9,7 @@ import redis
 from pydantic_core import from_json
 
 from taskloom_core.projects.places import NOWHERE, Place
+from taskloom_core.store import migrations
 from taskloom_core.store.connection import Server
 from taskloom_core.store.protocol import RESULT, Event, Store
 from taskloom_core.store.request_ids import Request
@@ -21,17 +22,15 @@ PATIENCE = 15.0  # seconds for which a call is repeated while Redis is away
 
 
 class Engine:
-    """Runs steps on one space of keys: a workspace, or a private space within it. Safe to share between threads."""
+    """Runs steps on one workspace. Safe to share between threads."""
 
     # Repair is built on this class, so the package's __init__ supplies it.
     repair: ClassVar[Callable[["Engine"], None]]
 
-    def __init__(
-        self, server: Server, workspace: str, space: str = "", patience: float = PATIENCE, place: Place = NOWHERE
-    ) -> None:
-        self.store = Store(server, workspace, space, patience, place)
+    def __init__(self, server: Server, workspace: str, patience: float = PATIENCE, place: Place = NOWHERE) -> None:
+        self.store = Store(server, workspace, patience, place)
         self.server, self.redis, self.workspace, self.place = server, server.redis, workspace, place
-        self.prefix, self.workspace_prefix = self.store.prefix, self.store.workspace_prefix
+        self.prefix = self.store.prefix
 
     @property
     def patience(self) -> float:
@@ -69,6 +68,10 @@ class Engine:
 
     def run_lua(self, command: Command) -> bytes:
         return self.server.execute(command)
+
+    def migrate(self) -> bool:
+        """Bring the workspace to our format. Returns whether it must then be repaired."""
+        return migrations.run(self)
 
     def send(self, function: str, name: str, payload: bytes, *request: str) -> Any:
         """`Store.send` for the workers' hot path. It makes the first call itself, and needs no steps for a result."""

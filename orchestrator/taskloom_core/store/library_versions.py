@@ -11,7 +11,7 @@ import redis
 from pydantic_core import from_json
 
 from taskloom_core.store.connection import Server
-from taskloom_core.store.lua_loader import library, literal, script
+from taskloom_core.store.lua_loader import library, script
 from taskloom_core.store.steps import AskRedis, Command, RunLua, Steps, only
 
 LAST_USED = "taskloom-libraries"
@@ -52,20 +52,10 @@ def run_unloaded(server: Server, command: Command) -> Steps[bytes]:
         return (yield from _run("EVAL", source, *command[2:]))
 
 
-def _loaded(*, with_code: bool = False) -> Steps[dict[str, bytes]]:
-    found = {}
-    for reply in (yield from _ask("function_list", "taskloom_*", withcode=with_code)):
-        fields = dict(zip(reply[::2], reply[1::2], strict=True))
-        if re.fullmatch(r"taskloom_[0-9a-f]{16}", name := fields[b"library_name"].decode()):
-            found[name] = fields.get(b"library_code", b"")
-    return found
-
-
-def of_format_1(rq_prefix: str) -> Steps[str | None]:
-    """The library that wrote format 1 with this prefix. Its operations don't name it."""
-    marks = (b"\nlocal FORMAT = 1\n", f"local RQ_PREFIX, TICKET_DATA = {literal(rq_prefix.encode())},".encode())
-    loaded = yield from _loaded(with_code=True)
-    return next((name for name, code in loaded.items() if all(mark in code for mark in marks)), None)
+def _loaded() -> Steps[set[str]]:
+    replies = yield from _ask("function_list", "taskloom_*")
+    names = (dict(zip(reply[::2], reply[1::2], strict=True))[b"library_name"].decode() for reply in replies)
+    return {name for name in names if re.fullmatch(r"taskloom_[0-9a-f]{16}", name)}
 
 
 def _in_mid_operation() -> Steps[set[str | None]]:
@@ -83,7 +73,7 @@ def _in_mid_operation() -> Steps[set[str | None]]:
 def remove_unused() -> Steps[None]:
     """Note that our library is in use, and remove those that are not. Any version loads its own again if it must."""
     with suppress(redis.RedisError):
-        others = (yield from _loaded()).keys() - {library().name}
+        others = (yield from _loaded()) - {library().name}
         if not others and not (yield from _ask("exists", LAST_USED)):
             return
         now, _ = yield from _ask("time")

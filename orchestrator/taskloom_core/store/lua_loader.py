@@ -106,7 +106,8 @@ def assemble(directory: Path) -> Library:
         ".".join(path.relative_to(directory).with_suffix("").parts): path.read_text("utf-8")
         for path in sorted(directory.rglob("*.lua"))
     }
-    lines, files = [], []
+    lines: list[str] = []
+    files = []
     for module in _in_order(sources):
         source = _REQUIRE.sub(lambda found: _WITHOUT_FILE.get(found[1], f"modules['{found[1]}']"), sources[module])
         files.append((_path(module), _LINES_BEFORE_MODULES + len(lines)))

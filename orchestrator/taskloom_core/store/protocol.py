@@ -20,7 +20,7 @@ from taskloom_core.model.errors import (
     UnavailableError,
 )
 from taskloom_core.projects.places import Place
-from taskloom_core.store import library_versions, rq_prefix
+from taskloom_core.store import library_versions
 from taskloom_core.store.connection import Server
 from taskloom_core.store.lua_loader import library
 from taskloom_core.store.request_ids import Request
@@ -34,7 +34,7 @@ RESULT = b"R"  # JSON follows
 _REFUSAL = b"E"  # JSON follows, with the kind of error and its message
 _BUSY = b"B"  # a wide operation must be finished first. If it is this call's own, its receipt follows.
 _OTHERS = b"O"  # the wide operation belongs to the library whose name follows
-_NEEDS_PREFIX = b"P"  # the workspace must first be told the prefix of its RQ keys
+_OLD_FORMAT = b"M"  # the workspace must first be migrated
 
 # These finish or remove work, so they go on when Redis is out of memory.
 _UPKEEP = {"advance", "announce", "delete", "enlist", "exchange", "forget", "mend", "prune", "renew", "retire", "sweep"}
@@ -44,6 +44,7 @@ AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.ex
 
 _REQUIRE_ROOM = Block(lambda engine: engine.server.require_room(), is_brief=True)
 _RECOVER = Block(lambda engine: engine.server.recover())
+_MIGRATE = Block(lambda engine: engine.migrate())
 _REPAIR = Block(lambda engine: engine.repair())
 
 
@@ -62,16 +63,15 @@ class Event(NamedTuple):
 
 def advances_operation(command: Command) -> bool:
     """Whether the command runs one step of a wide operation."""
-    return command[5] == "advance"
+    return command[4] == "advance"
 
 
 class Store:
-    """One space of keys, as operations see it. Its methods only give steps, for a driver to run."""
+    """A workspace, as operations see it. Its methods only give steps, for a driver to run."""
 
-    def __init__(self, server: Server, workspace: str, space: str, patience: float, place: Place) -> None:
+    def __init__(self, server: Server, workspace: str, patience: float, place: Place) -> None:
         self.server, self.workspace, self.patience, self.place = server, workspace, patience, place
-        self.prefix, self.workspace_prefix = f"taskloom:{workspace}{space}:", f"taskloom:{workspace}:"
-        self._space, self._library = space, library().name
+        self.prefix, self._library = f"taskloom:{workspace}:", library().name
 
     def read(self, name: str, args: dict[str, Any]) -> Steps[Any]:
         return self._call("read", name, args)
@@ -109,7 +109,7 @@ class Store:
             raise InvalidInputError(f"Some text is not valid Unicode: {error}") from None
 
     def command(self, function: str, name: str, payload: bytes, *request: str) -> Command:
-        return ("FCALL", f"{self._library}_{function}", b"0", self.workspace, self._space, name, payload, *request)
+        return ("FCALL", f"{self._library}_{function}", b"0", self.workspace, name, payload, *request)
 
     def send(self, function: str, name: str, payload: bytes, *request: str) -> Steps[Any]:
         """`read` and `write` for a caller that makes its own JSON, in which nothing may be null.
@@ -125,9 +125,10 @@ class Store:
     def _reply_to(self, function: str, name: str, payload: bytes, *request: str) -> Steps[bytes]:
         """The engine's reply, once the workspace has been given whatever it needs before it can answer."""
         attempt = partial(self._execute, self.command(function, name, payload, *request))
-        while (reply := (yield from self.persist(attempt))) == _NEEDS_PREFIX:
-            prefix = yield from self._rq_prefix()
-            _decode((yield from self._reply_to("upkeep", "settle", to_json({"rq_prefix": prefix}))))
+        while (reply := (yield from self.persist(attempt))) == _OLD_FORMAT:
+            if (yield _MIGRATE):
+                with suppress(ConflictError):  # others are already at work in it
+                    yield _REPAIR
         return reply
 
     def _execute(self, command: Command) -> Steps[bytes]:
@@ -138,9 +139,6 @@ class Store:
             if not (library_versions.is_missing(error) and str(command[1]).startswith(self._library)):
                 raise
         return (yield from library_versions.run_unloaded(self.server, command))
-
-    def _rq_prefix(self) -> Steps[str]:
-        return self.persist(partial(only, Block(lambda engine: rq_prefix.of(engine.redis, self.workspace))))
 
     def _advance(self, payload: bytes = b"{}") -> Steps[bytes]:
         while (step := (yield from self._reply_to("upkeep", "advance", payload))) == _BUSY:
@@ -156,10 +154,7 @@ class Store:
 
     def _finish_with(self, owner: str) -> Steps[bool]:
         """Returns whether that library is there, and could end its operation."""
-        name = owner or (yield from self.persist(partial(library_versions.of_format_1, (yield from self._rq_prefix()))))
-        if not name:
-            return False
-        command = ("FCALL", f"{name}_upkeep", b"0", self.workspace, self._space, "advance", b"{}")
+        command = ("FCALL", f"{owner}_upkeep", b"0", self.workspace, "advance", b"{}")
         try:
             while (step := (yield from self.persist(partial(self._execute, command)))) == _BUSY:
                 pass

@@ -34,20 +34,14 @@ def loaded(server):
     return {reply[1].decode() for reply in server.client.function_list()}
 
 
-OTHER_STEPS = [("{ 'each',", "{ 'walk',"), ("push('each'", "push('walk'"), ("actions.each(", "actions.walk(")]
-AS_FORMAT_1 = [
-    ("\nlocal FORMAT = 2", "\nlocal FORMAT = 1\n"),
-    ("local OWN_RQ_PREFIX, TICKET_DATA = ", "local RQ_PREFIX, TICKET_DATA = "),
-    ("local FAILURE =", "local OWN_RQ_PREFIX = RQ_PREFIX\nlocal FAILURE ="),
-    (f"local LIBRARY = '{OTHER}'", "local LIBRARY"),
-]
+OTHER_STEPS = [("walks.visit_page", "walks.visit_some")]
 
 
 def suspend_with_other(tasks, server, *changes):
     """The other version completes a gate, and its caller dies while the 300 tasks behind that are being released."""
     tasks.submit(plan([], *[job("work", None, [0])] * 300, groupId="wide"))
     load_other(server, *changes)
-    server.client.hset(META, mapping={"budget": 100, "format": 1 if AS_FORMAT_1[0] in changes else 2})
+    server.client.hset(META, "budget", 100)
 
     class DiedError(Exception):
         pass
@@ -64,15 +58,14 @@ def suspend_with_other(tasks, server, *changes):
     assert server.client.hexists(META, "operation")
 
 
-@pytest.mark.parametrize("changes", [OTHER_STEPS, OTHER_STEPS + AS_FORMAT_1], ids=["recorded", "format 1"])
-def test_an_operation_is_finished_by_the_library_that_suspended_it(tasks, server, changes, monkeypatch):
-    suspend_with_other(tasks, server, *changes)
-    monkeypatch.delattr(repair, "repair")
+def test_an_operation_is_finished_by_the_library_that_suspended_it(tasks, server, monkeypatch):
+    suspend_with_other(tasks, server, *OTHER_STEPS)
+    monkeypatch.delattr(type(tasks.engine), "repair")
     tasks.engine.announce("something that does not wait")
     assert tasks.progress("wide").counts["ready"] == 300
 
 
-@pytest.mark.parametrize("changes", [[], OTHER_STEPS, OTHER_STEPS + AS_FORMAT_1], ids=["alike", "unlike", "format 1"])
+@pytest.mark.parametrize("changes", [[], OTHER_STEPS], ids=["alike", "unlike"])
 def test_an_operation_whose_library_is_gone_does_not_hold_up_the_workspace(tasks, server, changes, caplog):
     suspend_with_other(tasks, server, *changes)
     server.client.function_delete(OTHER)

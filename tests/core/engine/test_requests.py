@@ -13,7 +13,7 @@ def lose_replies(tasks, monkeypatch):
     def flaky(command):
         reply = execute(command)
         calls.append(command)
-        if len(calls) % 2 and command[5] != "advance":
+        if len(calls) % 2 and command[4] != "advance":
             raise redis.ConnectionError("reset by peer")
         return reply
 

@@ -40,9 +40,12 @@ def test_a_ready_task_is_an_rq_job_that_carries_no_user_text(tasks, queue):
 def test_a_ticket_follows_its_attempt_through_the_registries(tasks, worker, queue):
     tasks.submit(plan(job("work"), job("work", None, [0])))
     (first,) = worker.take()
+    assert listed(queue) == {}
+    worker.renew()
     assert listed(queue) == {"started": ["default-t2-1"]}
     assert Job.fetch("default-t2-1", queue.connection).worker_name == worker.worker
     (second,) = worker.trade([first.completed("1")], 1).assignments
+    worker.renew()
     assert listed(queue) == {"finished": ["default-t2-1"], "started": ["default-t3-1"]}
     worker.report(second.failed("<b>", "<b>", False))
     assert listed(queue) == {"finished": ["default-t2-1"], "failed": ["default-t3-1"]}

@@ -17,7 +17,7 @@ def watched(tasks, watch):
 
     class Watched(Server):
         def execute(self, command):
-            watch(command[5])
+            watch(command[4])
             return super().execute(command)
 
     return Orchestrator(Engine(Watched(tasks.engine.redis, tasks.engine.server.url), "default"), tasks.user)

@@ -3,6 +3,7 @@ import pytest
 from support.store import job, plan, problems
 from taskloom import NotFoundError, Orchestrator, StoreError
 from taskloom_core.store.engine import Engine
+from taskloom_core.todos.private_lists import Space
 
 
 @pytest.fixture
@@ -24,10 +25,11 @@ def test_nothing_crosses_workspaces(tasks, other, enlist):
 
 
 def test_a_private_space_cannot_touch_a_plan(tasks):
-    private = Orchestrator(Engine(tasks.engine.server, "default", "/ada/list"), "ada")
+    private = Space(tasks.engine, "ada", "list")
     tasks.submit(plan([]))
-    private.delete(private.add("mine").id, force=True)
-    assert (len(tasks.list().tasks), private.list().tasks) == (2, [])
+    private.revise(lambda todos: todos.add("mine"))
+    private.revise(lambda todos: todos.remove([todos.get("t1")]))
+    assert (len(tasks.list().tasks), [*private.read()]) == (2, [])
 
 
 def test_a_newer_format_is_refused_for_reads_and_writes_in_that_workspace_only(tasks, other, worker):

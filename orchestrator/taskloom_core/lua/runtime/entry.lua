@@ -183,7 +183,7 @@ local function entry_point(handle)
     call.open(given[1])
     if call.is_migrating then return 'M' end
     commit.open()
-    return handle(given[3], cjson.decode(given[4]), given[5])
+    return handle(given[2], cjson.decode(given[3]), given[4])
   end
   return function(arguments)
     given = arguments
