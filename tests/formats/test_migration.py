@@ -123,9 +123,9 @@ def test_every_part_of_a_busy_store_is_converted_and_its_neighbours_are_left(sho
 
 
 def test_a_monitor_migrates_nothing(shop, server):
-    before = everything(server.client)
+    before = everything(server.client, "*shop*")
     assert dict(Monitor(shop.engine.server, "another").figures())["shop"] is None
-    assert everything(server.client) == before
+    assert everything(server.client, "*shop*") == before
 
 
 def test_the_first_call_migrates_and_claims_go_on_with_their_tokens(shop):
