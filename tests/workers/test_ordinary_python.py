@@ -14,7 +14,7 @@ from support.waiting import until
 
 JOBS = """
 from __future__ import annotations
-import array, asyncio, atexit, contextvars, functools, logging, multiprocessing, os, signal, threading, time
+import array, asyncio, atexit, contextvars, functools, logging, multiprocessing, os, signal, sys, threading, time
 from pathlib import Path
 from typing import TYPE_CHECKING
 from app import shared
@@ -77,6 +77,45 @@ def alarmed(name: str):
 @handler(process=True)
 async def on_main_thread():
     return threading.current_thread() is threading.main_thread()
+
+def old_style():
+    loop = asyncio.get_event_loop()
+    try:
+        return loop.run_until_complete(asyncio.sleep(0, "ran"))
+    finally:
+        loop.close()
+
+on_thread = handler(name="old_style")(lambda: old_style())
+alone = handler(name="old_style_alone", process=True)(lambda: old_style())
+
+@handler(process=True)
+async def own_group():
+    return await (await asyncio.create_subprocess_exec("true", process_group=0, umask=0o22)).wait()
+
+@handler
+def script(code: int | str | None):
+    sys.exit(code)
+
+class Account:
+    def __init__(self, balance):
+        self.balance = balance
+    def pay(self, amount: int):
+        return self.balance - amount
+    async def look(self):
+        return self.balance
+    @staticmethod
+    @handler
+    def inner(): return "inner"
+    @handler
+    @staticmethod
+    def outer(): return "outer"
+    @handler
+    @classmethod
+    def kind(cls): return cls.__name__
+
+handler(name="pay.small")(Account(10).pay)
+pay_large = handler(name="pay.large")(Account(100).pay)
+handler(Account(7).look)
 """
 
 
@@ -113,9 +152,28 @@ def test_a_handler_can_have_a_process_and_its_main_thread_to_itself(tasks, proje
     assert (again.result in (first.result, second.result), is_main.result) == (True, True)
 
 
+def test_a_handler_can_use_asyncio_and_exit_as_a_script_does(tasks, project):
+    with worker("--concurrency", "1", handlers="project/app/jobs.py"):
+        looped = finish(tasks, *map(job, ["old_style", "old_style_alone"] * 2), job("own_group"))
+        exited = finish(tasks, *(job("script", {"code": code}) for code in (None, 0, 2, "no such file")))
+    assert [task.result for task in looped] == ["ran"] * 4 + [0]
+    assert [(task.state, task.result, len(task.history)) for task in exited] == [
+        (state, None, 1) for state in ("completed", "completed", "failed", "failed")
+    ]
+
+
+def test_bound_static_and_class_methods_are_handlers(tasks, project):
+    with worker(handlers="project/app/jobs.py"):
+        payments = [job(name, {"amount": 1}) for name in ("pay.small", "pay.large")]
+        done = finish(tasks, *payments, *map(job, ["look", "inner", "outer", "kind"]))
+    assert [task.result for task in done] == [9, 99, 7, "inner", "outer", "Account"]
+
+
 def test_a_handler_that_cannot_be_offered_is_named(tasks):
     Path("bad.py").write_text("import socket, taskloom\n@taskloom.handler\ndef send(to: socket.socket): ...")
     assert 'The handler "send"' in taskloom("worker", "--handlers", "bad.py", code=2).stderr
+    Path("method.py").write_text("import taskloom\nclass Bank:\n    @taskloom.handler\n    def pay(self): ...")
+    assert "handler(Bank().pay)" in taskloom("worker", "--handlers", "method.py", code=2).stderr
 
 
 @pytest.mark.anyio

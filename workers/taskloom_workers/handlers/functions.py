@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar, get_args, get_type_hints, overload
+from typing import Annotated, Any, NotRequired, TypeVar, get_args, get_type_hints, overload
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
@@ -15,21 +15,12 @@ from taskloom_core import InvalidInputError
 from taskloom_core.model import limits
 from taskloom_core.model.inputs import HANDLER_PATTERN
 from taskloom_core.model.parsing import explain
-from taskloom_workers.handlers import module_loading
+from taskloom_workers.handlers import marks, module_loading
 from taskloom_workers.handlers.outcomes import PermanentError
 from taskloom_workers.handlers.runnable import Runnable
 from taskloom_workers.runtime.context import TaskContext
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_MARK = "__taskloom_handler__"
-
-
-class _Options(NamedTuple):
-    name: str
-    timeout: float | None
-    max_attempts: int | None
-    process: bool
 
 
 @overload
@@ -47,7 +38,7 @@ def handler(
     max_attempts: int | None = None,
     process: bool = False,
 ) -> Any:
-    """Let tasks name this function, sync or async. Their params are checked against its signature.
+    """Let tasks name this function or method, sync or async. Their params are checked against its signature.
 
     The function itself is unchanged. `timeout`, in seconds, and `max_attempts` are for tasks that set none. With
     `process`, each attempt has a process to itself, and runs on its main thread.
@@ -56,12 +47,14 @@ def handler(
         raise ValueError(f"max_attempts is from 1 to {limits.ATTEMPTS}, not {max_attempts!r}")
 
     def mark(function: Function) -> Function:
-        if not callable(function):
-            raise TypeError('@handler decorates a function. To rename one, write @handler(name="...")')
-        if not re.match(HANDLER_PATTERN, name or function.__name__):
-            raise ValueError(f"{name or function.__name__!r} can't name a handler: use ASCII letters, digits and _.-")
-        setattr(function, _MARK, _Options(name or function.__name__, timeout, max_attempts, process))
-        return function
+        if not (callable(function) or isinstance(function, classmethod)):
+            raise TypeError('@handler decorates a function or a method. To rename one, write @handler(name="...")')
+        if not (chosen := name or getattr(function, "__name__", None)):
+            raise TypeError(f'A {type(function).__name__} has no name of its own. Write handler(name="...")')
+        if not re.match(HANDLER_PATTERN, chosen):
+            raise ValueError(f"{chosen!r} can't name a handler: use ASCII letters, digits and _.-")
+        marked: Function = marks.mark(function, marks.Options(chosen, timeout, max_attempts, process))
+        return marked
 
     return mark if function is None else mark(function)
 
@@ -98,7 +91,9 @@ def _signature(function: Callable[..., Any]) -> tuple[TypeAdapter[Any], str | No
 
 
 def _runnable(function: Callable[..., Any]) -> Runnable:
-    name, timeout, max_attempts, process = getattr(function, _MARK)
+    options = marks.options_of(function)
+    assert options
+    name, timeout, max_attempts, process = options
     try:
         adapter, context_name = _signature(function)
         schema, validate = adapter.json_schema(), adapter.validator.validate_python
@@ -138,12 +133,8 @@ def load(sources: list[str], project: Path) -> Iterator[Runnable]:
     seen: set[object] = set()
     for source in sources:
         try:
-            found = [
-                item
-                for item in vars(module_loading.load(source, project)).values()
-                if isinstance(getattr(item, "__dict__", {}).get(_MARK), _Options)
-            ]
-            runnables = [_runnable(function) for function in dict.fromkeys(found) if function not in seen]
+            found = marks.find(module_loading.load(source, project))
+            runnables = [_runnable(function) for function in found if function not in seen]
         except InvalidInputError:
             raise
         except (Exception, SystemExit) as error:

@@ -81,7 +81,7 @@ class RqWorker(BaseWorker):
                     channels.subscribe(self._bell, self._renaming.stored_name(self.pubsub_channel_name))
                     while not self._closed.is_set() and prefix == self._renaming.prefix:
                         self._dispatch(channels.get_message(timeout=2))
-            except (redis.RedisError, ValueError, OSError):
+            except Exception:  # of any kind, or the worker would hear no more bells or commands
                 self._closed.wait(0.5)
 
     def _dispatch(self, message: dict[str, Any] | None) -> None:

@@ -1,62 +1,49 @@
-"""What a plain `rq worker` calls for a ticket. It claims, runs and reports through the same code as ours."""
+"""What a plain `rq worker` calls for a ticket. It runs that under the same supervisor as our workers have."""
 
-import os
-import threading
-from contextlib import closing, suppress
 from typing import Any
+from urllib.parse import quote, urlencode
 
+import redis
 from rq import get_current_job
 
-from taskloom_core import TaskloomError
-from taskloom_core.claiming.worker_session import Session, handler_of, workspace_of
+from taskloom_core.claiming.worker_session import handler_of, workspace_of
 from taskloom_core.projects.places import Place
 from taskloom_core.projects.settings import Settings
 from taskloom_core.store.connection import Server
 from taskloom_core.store.engine import Engine
-from taskloom_workers.handlers import registry
 from taskloom_workers.handlers.outcomes import HandlerError
-from taskloom_workers.runtime import process_setup
-from taskloom_workers.runtime.slots import Slots
-from taskloom_workers.supervisor import reaper
-from taskloom_workers.supervisor.supervisor import TICK
+from taskloom_workers.supervisor.child_process import Options
+from taskloom_workers.supervisor.supervisor import Supervisor
 
 _FAILED_TICKET_LIFE = 7 * 86_400
 
 
-def _run(server: Server, worker: str, job: str, handler: str) -> str | None:
-    """Returns the attempt's error, if it failed."""
-    settings = Settings.load(as_named=True)
-    settings.enter_project()
-    offer, finished = registry.load(settings), threading.Event()
-    session = Session(Engine(server, workspace_of(job), place=Place.of(settings)), worker, ())
+def _address(options: dict[str, Any]) -> str:
+    host = options.get("host", "localhost")
+    return f"{f'[{host}]' if ':' in host else host}:{options.get('port', 6379)}"
 
-    def hear(kind: str, *details: Any) -> None:
-        if kind == "spent":  # the handler would not stop. RQ starts another process.
-            reaper.kill_descendants(os.getpid())
-            with suppress(TaskloomError):
-                session.report(*details)
-                session.retire()
-            os._exit(1)
 
-    def keep_lease() -> None:
-        while not finished.wait(TICK):
-            with suppress(TaskloomError, RuntimeError):
-                session.renew(show_jobs=False)
-                slots.hear("tick", 1)
-
-    def enlist() -> None:
-        session.handlers = list(offer)
-        session.enlist(offer.descriptions(), settings.limits)
-        threading.Thread(target=keep_lease, daemon=True).start()
-
-    with closing(process_setup.new_loop(1)) as loop:
-        slots = Slots(loop, session, offer, 1, hear)
-        try:
-            process_setup.run_one(loop, slots, offer, settings, handler, job=job, on_offer=enlist)
-        finally:
-            finished.set()
-            session.retire()
-    return slots.last_error
+def url_of(connection: redis.Redis) -> str:
+    """How another process can reach the same server. RQ keeps only the connection."""
+    pool = connection.connection_pool
+    options, is_secure = pool.connection_kwargs, issubclass(pool.connection_class, redis.SSLConnection)
+    user, password = (quote(options.get(name) or "", safe="") for name in ("username", "password"))
+    start, login = "rediss" if is_secure else "redis", f"{user}:{password}@" if user or password else ""
+    database = options.get("db") or 0
+    query = {name: value for name, value in options.items() if name.startswith("ssl_") and isinstance(value, str)}
+    if options.get("ssl_check_hostname") is False:
+        query["ssl_check_hostname"] = "false"
+    if "ssl_cert_reqs" in options and not options["ssl_cert_reqs"]:
+        query["ssl_cert_reqs"] = "none"
+    if isinstance(pool, redis.SentinelConnectionPool):
+        sentinels = [one.connection_pool.connection_kwargs for one in pool.sentinel_manager.sentinels]
+        query |= {f"sentinel_{name}": sentinels[0][name] for name in ("username", "password") if sentinels[0].get(name)}
+        place = f"{start}+sentinel://{login}{','.join(map(_address, sentinels))}/{quote(pool.service_name)}/{database}"
+    elif "path" in options:
+        place, query = f"unix://{login}{quote(options['path'])}", {"db": str(database)}
+    else:
+        place = f"{start}://{login}{_address(options)}/{database}"
+    return f"{place}?{urlencode(query)}" if query else place
 
 
 def run_ticket() -> None:
@@ -64,6 +51,14 @@ def run_ticket() -> None:
     job = get_current_job()
     assert job, "only an RQ worker calls this"
     job.failure_ttl = _FAILED_TICKET_LIFE
-    if _run(Server(job.connection, "the RQ worker's URL"), job.worker_name or "rq", job.id, handler_of(job.origin)):
+    settings = Settings.load(as_named=True)
+    settings.redis_url, settings.workspace = url_of(job.connection), workspace_of(job.id)
+    engine = Engine(
+        Server(job.connection, settings.redis_url), settings.workspace, patience=0, place=Place.of(settings)
+    )
+    options = Options(1, None, None, ticket=(job.id, handler_of(job.origin)))
+    supervisor = Supervisor(engine, settings, options, None, job.worker_name or "rq")
+    supervisor.run()
+    if supervisor.has_seen_failure:
         # Without the error itself, since rq-dashboard would render that as HTML.
         raise HandlerError(f"The attempt failed. For the error: taskloom show {job.description}")

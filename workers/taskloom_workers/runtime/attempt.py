@@ -6,6 +6,7 @@ import logging
 import threading
 import traceback
 from collections.abc import Awaitable
+from contextlib import suppress
 from typing import Any, Protocol
 
 from taskloom_core import InvalidInputError, StaleClaimError, TaskloomError
@@ -128,8 +129,9 @@ class Attempt(started_work.Owner):
             self.is_cancellable = False
             self._leave()
             report = self._failure(error)
-        if self.context.last_write:
-            await asyncio.wrap_future(self.context.last_write)
+        while self.context.last_write and not self.context.last_write.done():
+            with suppress(asyncio.CancelledError):  # the handler may have cancelled its own task
+                await asyncio.shield(asyncio.wrap_future(self.context.last_write))
         self.report = report
 
     def _params(self) -> dict[str, Any]:
@@ -157,17 +159,21 @@ class Attempt(started_work.Owner):
     def _failure(self, error: BaseException) -> Report:
         if self.stopped is not None:
             return self.stopped
+        if isinstance(error, SystemExit) and error.code in (None, 0):
+            return self.assignment.completed("null")
         retry = error.seconds if isinstance(error, RetryAfter) else not isinstance(error, PermanentError)
+        # A script that exits with an error is like a command that does: it may have had its effect.
+        attempts = 1 if isinstance(error, ReportedFailureError | SystemExit) else None
         if isinstance(error, HandlerError):
-            once = isinstance(error, ReportedFailureError)
-            return self.logged(self.failed(str(error) or type(error).__name__, retry, attempts=1 if once else None))
+            return self.logged(self.failed(str(error) or type(error).__name__, retry, attempts=attempts))
         frames = error.__traceback__
         while (
             frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith("taskloom_workers.")
         ):
             frames = frames.tb_next
         summary = "".join(traceback.format_exception_only(error)).strip()
-        return self.logged(self.failed(summary, retry, "".join(traceback.format_exception(type(error), error, frames))))
+        trace = "".join(traceback.format_exception(type(error), error, frames))
+        return self.logged(self.failed(summary, retry, trace, attempts))
 
     def failed(self, error: str, retry: bool | float, trace: str | None = None, attempts: int | None = None) -> Report:
         """`attempts` is how many this kind of failure gets, unless the handler or the task says."""

@@ -4,7 +4,8 @@ import ctypes
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 from taskloom_workers.supervisor import reaper
@@ -20,30 +21,36 @@ def _set_exception(thread: int, exception: type[BaseException] | None) -> None:
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), exception and ctypes.py_object(exception))
 
 
-def _kill_awaited_program(thread: int) -> None:
-    """The exception arrives only once the thread runs Python again, which it won't while it waits for a program."""
+def stack_of(thread: int) -> Iterator[FrameType]:
+    """From the innermost call outwards."""
     frame = sys._current_frames().get(thread)
     while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _kill_awaited_program(thread: int) -> None:
+    """The exception arrives only once the thread runs Python again, which it won't while it waits for a program."""
+    for frame in stack_of(thread):
         if frame.f_globals is vars(subprocess) and frame.f_code.co_name in ("wait", "communicate"):
             program = frame.f_locals.get("self")
             return reaper.kill_descendants(program.pid, and_itself=True) if program else None
-        frame = frame.f_back
     return None
 
 
 class Interruptible:
     """One call. The exception is raised at most once, and never after `call` has returned."""
 
-    __slots__ = ("_is_interrupted", "_thread")
+    __slots__ = ("_is_interrupted", "thread")
 
     def __init__(self) -> None:
-        self._thread: int | None = None
+        self.thread: int | None = None
         self._is_interrupted = False
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
             try:
-                self._thread = threading.get_ident()
+                self.thread = threading.get_ident()
                 if self._is_interrupted:
                     raise Stopped
                 return function(*args, **kwargs)
@@ -54,7 +61,7 @@ class Interruptible:
             raise
 
     def _leave(self) -> None:
-        self._thread = None
+        self.thread = None
         if self._is_interrupted:
             with _raising:
                 _set_exception(threading.get_ident(), None)
@@ -62,7 +69,7 @@ class Interruptible:
     def interrupt(self) -> None:
         with _raising:
             was_interrupted, self._is_interrupted = self._is_interrupted, True
-            if was_interrupted or not (thread := self._thread):
+            if was_interrupted or not (thread := self.thread):
                 return
             _set_exception(thread, Stopped)
             _kill_awaited_program(thread)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from taskloom_core import Orchestrator, TaskloomError
+from taskloom_core import Orchestrator
 from taskloom_core.claiming.worker_session import Assignment, Exchange, Report, Session, interrupted, session_of
 from taskloom_core.store.engine import Engine
 from taskloom_workers.handlers.runnable import Runnable
@@ -65,7 +65,6 @@ class Slots:
         self._prompt = loop.call_later(_SILENCE, self._receive, "tick", 0)
         self._counts = {"completed": 0, "failed": 0, "interrupted": 0}
         self._busy_seconds = self._last_length = 0.0
-        self.last_error: str | None = None
         self.must_not_claim: Callable[[], bool] | None = None
         self._watchdog = Watchdog(self, loop, tell)
 
@@ -201,7 +200,7 @@ class Slots:
             try:
                 # A thread would double the time of a hop, so it is used only when there is a handler to hold up.
                 return await self._loop.run_in_executor(self._caller, call) if self.running or pause else call()
-            except TaskloomError as error:
+            except Exception as error:  # of any kind, since ending the process would lose finished work
                 if not pause:
                     log.warning("Handlers carry on, and will be reported later. %s", error)
                 pause = min(pause * 2 + 0.02, 1.0)
@@ -244,9 +243,7 @@ class Slots:
         if report := attempt.report:
             self._done.append(report)
             self._counts[report[2]] += 1
-            if report[2] == "failed":
-                self.last_error = report[3]
-            elif report[2] == "completed" and log.isEnabledFor(logging.DEBUG):
+            if report[2] == "completed" and log.isEnabledFor(logging.DEBUG):
                 attempt.log(logging.DEBUG, "completed")
         del self.running[attempt.assignment.token]
         self._may_have_work = True

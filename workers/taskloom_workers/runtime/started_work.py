@@ -1,4 +1,4 @@
-"""What an attempt's code has started: threads, work on executors, asyncio tasks and processes.
+"""What an attempt's code has started: threads, work on executors and pools, asyncio tasks and processes.
 
 A stopped task must not be offered again while any of that runs. Python keeps no such record, so `track` wraps the few
 functions through which all of it starts.
@@ -10,17 +10,18 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, wraps
+from multiprocessing import pool
 from multiprocessing.process import BaseProcess
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakSet, ref
 
 import psutil
 
-from taskloom_workers.runtime import interrupts
+from taskloom_workers.runtime import executor_work, interrupts
 from taskloom_workers.supervisor import reaper
 
 _CLOCK_SLACK = 1.1  # seconds by which the system may misplace a process's start
@@ -30,26 +31,41 @@ class Offspring:
     def __init__(self, began: float) -> None:
         self._began = time.time() - (time.monotonic() - began)
         self.threads: WeakSet[threading.Thread] = WeakSet()
-        self.pending: set[Future[Any] | asyncio.Task[Any]] = set()
-        self.calls: set[interrupts.Interruptible] = set()  # its work on executors that has begun
+        self.pending: set[asyncio.Task[Any]] = set()
+        self.given: dict[Future[Any], executor_work.ExecutorWork] = {}  # to executors, and not yet done
+        self.pool_jobs: set[ref[Any]] = set()
         self.has_processes = False
+        _all_offspring.add(self)
 
-    def follow(self, work: "Future[Any] | asyncio.Task[Any]") -> None:
-        self.pending.add(work)
-        work.add_done_callback(self.pending.discard)
+    def follow(self, task: asyncio.Task[Any]) -> None:
+        self.pending.add(task)
+        task.add_done_callback(self.pending.discard)
 
-    def interrupt(self) -> None:
-        """Only work on executors is surely its own. A thread or a task may be a shared client's, which it set off."""
-        for work in self.pending.copy():
-            if isinstance(work, Future):
-                work.cancel()
-        for call in self.calls.copy():
-            call.interrupt()
+    def interrupt(self, own_thread: int | None) -> None:
+        """A thread or a task is left alone, since it may be a shared client's, which the attempt only set off."""
+        executor_work.interrupt_abandoned(self.given.copy(), [own_thread] if own_thread else [])
+
+    def has_work_pending(self) -> bool:
+        return bool(self.pending or self.given) or any(_is_unfinished(job()) for job in self.pool_jobs.copy())
 
     def is_running(self) -> bool:
-        if self.pending or any(thread in self.threads for thread in threading.enumerate()):
+        if self.has_work_pending() or any(thread in self.threads for thread in threading.enumerate()):
             return True
-        return self.has_processes and any(born > self._began - _CLOCK_SLACK for born in _handlers_processes())
+        return self.has_processes and any(born > self._began - _CLOCK_SLACK for born in handlers_processes().values())
+
+
+_all_offspring: WeakSet[Offspring] = WeakSet()
+
+
+def is_any_work_pending() -> bool:
+    """Whether any attempt, also one that has ended, has work on an executor or a pool, or an asyncio task."""
+    return any(offspring.has_work_pending() for offspring in _all_offspring)
+
+
+def _is_unfinished(job: Any) -> bool:
+    """`job` is what a `multiprocessing.Pool` keeps for one call, such as `map`."""
+    its_pool = getattr(job, "_pool", None)
+    return its_pool is not None and its_pool._state != pool.TERMINATE and getattr(job, "_job", None) in its_pool._cache
 
 
 class Owner:
@@ -69,22 +85,31 @@ class OwnExecutor(ThreadPoolExecutor):
     """One of the worker's, whose work belongs to no attempt."""
 
 
+def owner_of(thread: threading.Thread) -> Owner | None:
+    return getattr(thread, "taskloom_owner", None)
+
+
+def current_owner() -> Owner | None:
+    return owner.get(owner_of(threading.current_thread()))
+
+
 def _current() -> Offspring | None:
-    if not (found := owner.get(getattr(threading.current_thread(), "taskloom_owner", None))):
+    if not (found := current_owner()):
         return None
     found.offspring = found.offspring or Offspring(found.began)
     return found.offspring
 
 
-def _handlers_processes() -> list[float]:
+def handlers_processes() -> dict[int, float]:
     """When each process was born that function handlers may have started, also one that has lost its parent."""
-    descendants, born = {process.pid for process in psutil.Process().children(recursive=True)}, []
+    descendants, born = {process.pid for process in psutil.Process().children(recursive=True)}, {}
     for pid in set(psutil.pids()) - {os.getpid()}:
         with suppress(OSError, psutil.Error):
             group = os.getpgid(pid)
             if group == os.getpid() or (pid in descendants and not reaper.is_ours(group)):
                 process = psutil.Process(pid)
-                born += [process.create_time()] * (process.status() != psutil.STATUS_ZOMBIE)
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    born[pid] = process.create_time()
     return born
 
 
@@ -107,36 +132,43 @@ def _before(holder: type, name: str, note: Callable[[Any], None]) -> None:
 def _note_thread(thread: Any) -> None:
     if found := _current():
         found.threads.add(thread)
-        thread.taskloom_owner = owner.get(getattr(threading.current_thread(), "taskloom_owner", None))
+        thread.taskloom_owner = current_owner()
 
 
-def _track_executors() -> None:
-    original: Any = ThreadPoolExecutor.submit
+def _note_pool_job(job: Any) -> None:
+    if found := _current():
+        found.pool_jobs.add(ref(job, found.pool_jobs.discard))
+        job.taskloom_offspring = found  # which then lasts as long as the job
+
+
+def _track_executor(kind: type[Executor]) -> None:
+    original: Any = kind.submit
 
     @wraps(original)
-    def submit(self: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        found, submitter = None if isinstance(self, OwnExecutor) else _current(), owner.get(None)
+    def submit(self: Executor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        found = None if isinstance(self, OwnExecutor) else _current()
+        submitter = current_owner() if found else None
+        running = interrupts.Interruptible() if found and kind is ThreadPoolExecutor else None
 
         def call() -> Any:
-            assert found
-            found.calls.add(running := interrupts.Interruptible())
+            assert running
             earlier = owner.set(submitter)
             try:
                 return running.call(function, *args, **kwargs)
             finally:
                 owner.reset(earlier)
-                found.calls.discard(running)
 
-        unowned = owner.set(None)  # a thread that the executor starts now will serve others too
+        unowned = owner.set(None)  # a thread or process that the executor starts now will serve others too
         try:
-            future: Future[Any] = original(self, call) if found else original(self, function, *args, **kwargs)
+            future: Future[Any] = original(self, call) if running else original(self, function, *args, **kwargs)
         finally:
             owner.reset(unowned)
         if found:
-            found.follow(future)
+            found.given[future] = executor_work.ExecutorWork(self, running)
+            future.add_done_callback(lambda done: found.given.pop(done))
         return future
 
-    ThreadPoolExecutor.submit = submit  # type: ignore[assignment]
+    kind.submit = submit  # type: ignore[method-assign]
 
 
 @cache
@@ -145,7 +177,11 @@ def track() -> None:
     _before(subprocess.Popen, "__init__", lambda _: _note_process())
     _before(BaseProcess, "start", lambda _: _note_process())
     os.register_at_fork(before=_note_process)
-    _track_executors()
+    _before(pool.ApplyResult, "__init__", _note_pool_job)
+    _before(pool.IMapIterator, "__init__", _note_pool_job)
+    _before(Future, "cancel", executor_work.note_cancel)
+    _track_executor(ThreadPoolExecutor)
+    _track_executor(ProcessPoolExecutor)
 
 
 def make_task(

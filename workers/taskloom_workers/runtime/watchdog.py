@@ -143,8 +143,12 @@ class Watchdog:
                 del self._watches[attempt]
                 self._tell("clear", attempt.assignment.token)
                 self._host.release(attempt)
-            elif now >= watch.deadline:
-                self._escalate(attempt, watch, now)
+            else:
+                # At every beat, since more of its work is abandoned as its code unwinds.
+                if attempt.offspring and (watch.phase != "asked" or now >= watch.deadline):
+                    attempt.offspring.interrupt(attempt.call.thread if attempt.call else None)
+                if now >= watch.deadline:
+                    self._escalate(attempt, watch, now)
         if blocker and blocker.stopped is not None and blocker.is_cancellable:
             Watchdog.blocker = blocker
             signal.pthread_kill(threading.main_thread().ident or 0, INTERRUPT_SIGNAL)
@@ -155,8 +159,6 @@ class Watchdog:
             watch.phase, watch.deadline = "interrupted", now + (GRACE if attempt.task else _AFTER_INTERRUPT)
             if attempt.call:
                 attempt.call.interrupt()
-            if attempt.offspring:
-                attempt.offspring.interrupt()
         elif watch.phase == "interrupted":
             watch.phase = "lingering"
             attempt.context.progress("It has been stopped, and its code is still running. That ends with its process.")

@@ -1,6 +1,7 @@
 """A process in which handlers run. Its supervisor starts it, and it dies with the supervisor.
 
 It is either shared, and claims tasks for its slots, or is given tasks that need a process of their own, one at a time.
+Under a plain `rq worker` it runs one ticket.
 """
 
 import asyncio
@@ -22,9 +23,11 @@ from taskloom_core.projects.settings import Settings
 from taskloom_core.store.connection import Server
 from taskloom_core.store.engine import Engine
 from taskloom_workers.handlers import registry
-from taskloom_workers.runtime import forks, process_setup
+from taskloom_workers.runtime import event_loops, forks, process_setup
+from taskloom_workers.runtime.process_state import ProcessState
 from taskloom_workers.runtime.slots import Slots
 from taskloom_workers.supervisor import reaper
+from taskloom_workers.supervisor.child_process import Options
 from taskloom_workers.supervisor.messages import Link
 from taskloom_workers.supervisor.moved_checkout import has_moved
 
@@ -47,6 +50,7 @@ class _Child:
         forks.detach(handlers, [link.descriptor, reaper.descriptor()], self._engine.redis.connection_pool.reset)
         link.listen(self._hear)
         settings.enter_project()
+        event_loops.hide_others_tasks()
         self._offer = registry.load(settings)
         logs.configure_beside_handlers(settings.log_format, log_level)
 
@@ -69,38 +73,59 @@ class _Child:
         elif kind == "revoke":
             self._link.send("clear", message[1])
 
-    def share(self, session_id: str, size: int, mcp_patience: float | None, identity: list[int] | None) -> None:
-        loop, session = process_setup.new_loop(size), Session(self._engine, self._worker, (), session_id)
-        session.alone = self._offer.needing_processes()
-        slots = self._slots = Slots(loop, session, self._offer, size, self._link.send)
-        slots.must_not_claim = partial(has_moved, self._settings.directory, identity) if identity else None
+    def work(self, sharing: list[Any] | None) -> None:
+        if not sharing:
+            return self._take_turns()
+        session, options = Session(self._engine, self._worker, (), sharing[0]), Options(*sharing[1:])
+        return self._run_ticket(session, *options.ticket) if options.ticket else self._share(session, options)
 
-        def announce() -> None:
-            session.handlers = list(self._offer)
-            session.note_directories(descriptions := self._offer.descriptions())
-            self._link.send("ready", descriptions)
+    def _announce(self, session: Session) -> None:
+        session.handlers = list(self._offer)
+        session.note_directories(descriptions := self._offer.descriptions())
+        self._link.send("ready", descriptions)
+
+    def _share(self, session: Session, options: Options) -> None:
+        loop = process_setup.new_loop(options.slots, is_shared=True)
+        session.alone = self._offer.needing_processes()
+        slots = self._slots = Slots(loop, session, self._offer, options.slots, self._link.send)
+        if options.identity:
+            slots.must_not_claim = partial(has_moved, self._settings.directory, options.identity)
 
         async def serve() -> None:
-            async with registry.connected(self._offer, self._settings.mcp_servers, mcp_patience):
+            async with registry.connected(self._offer, self._settings.mcp_servers, options.mcp_patience):
                 for name in self._settings.limits.keys() - self._offer.keys():
                     log.warning("[limits.%s] names no handler of this worker. It still applies to the fleet.", name)
-                self._offer.changed = announce
-                announce()
+                self._offer.changed = partial(self._announce, session)
+                self._announce(session)
                 gc.freeze()
                 if (await asyncio.to_thread(self._orders.get))[0] == "enlisted":
                     await slots.run()
 
-        loop.run_until_complete(serve())
+        event_loops.run(loop, serve())
 
-    def take_turns(self) -> None:
-        loop = process_setup.new_loop(1)
+    def _run_one(
+        self, loop: asyncio.AbstractEventLoop, state: ProcessState, session: Session, handler: str, **options: Any
+    ) -> None:
+        handlers = process_setup.handlers_for_one(self._offer, handler, state)
+        self._slots = Slots(loop, session, handlers, 1, self._link.send)
+        process_setup.run_one(loop, self._slots, self._offer, self._settings, handler, **options)
+        self._slots = None
+
+    def _take_turns(self) -> None:
+        loop = process_setup.new_loop(1, is_shared=False)
+        state = ProcessState(loop)
         while (order := self._orders.get())[0] == "run":
             _, session_id, handler = order
-            session = Session(self._engine, self._worker, (), session_id)
-            self._slots = Slots(loop, session, self._offer, 1, self._link.send)
-            process_setup.run_one(loop, self._slots, self._offer, self._settings, handler)
-            self._slots = None
-            self._link.send("finished")
+            self._run_one(loop, state, Session(self._engine, self._worker, (), session_id), handler)
+            self._link.send("finished", state.restore())
+
+    def _run_ticket(self, session: Session, job: str, handler: str) -> None:
+        def enlist() -> None:
+            self._announce(session)
+            self._orders.get()
+
+        loop = process_setup.new_loop(1, is_shared=False)
+        self._run_one(loop, ProcessState(loop), session, handler, job=job, on_offer=enlist)
 
 
 def main() -> None:
@@ -114,8 +139,7 @@ def main() -> None:
     reaper.watch(os.getpid())
     _, packed, log_level, worker, sharing = link.receive()
     try:
-        child = _Child(link, Settings.unpack(packed), worker, log_level)
-        child.share(*sharing) if sharing else child.take_turns()
+        _Child(link, Settings.unpack(packed), worker, log_level).work(sharing)
         link.send("drained")
     except TaskloomError as error:
         link.send("refused", str(error))

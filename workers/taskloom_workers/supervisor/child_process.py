@@ -23,6 +23,7 @@ class Options(NamedTuple):
     slots: int
     mcp_patience: float | None  # seconds to wait for MCP servers before starting without them
     identity: list[int] | None  # of its checkout's directory
+    ticket: tuple[str, str] | None = None  # the one job that a plain `rq worker` has taken, and its handler
 
 
 class ChildProcess:

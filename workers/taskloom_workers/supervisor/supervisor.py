@@ -1,7 +1,8 @@
 """One worker: it keeps children running handlers, renews their leases, and kills one when that is needed.
 
 One shared child takes new work. Beside it there may be retired ones, which are finishing their healthy tasks while a
-stopped handler lingers, and ones that run a task alone.
+stopped handler lingers, and ones that run a task alone. Under a plain `rq worker` there is only the first child, which
+runs one ticket.
 """
 
 import logging
@@ -15,7 +16,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from taskloom_core import ConflictError, InvalidInputError, TaskloomError
+from taskloom_core import ConflictError, InvalidInputError
 from taskloom_core.claiming.worker_session import Pulse, Report, Session, queue_names, session_of
 from taskloom_core.projects.settings import Settings
 from taskloom_core.store.engine import Engine
@@ -35,17 +36,20 @@ _SECONDS_TO_QUIT, _SECONDS_FOR_ATEXIT = 2.0, 10.0
 class Supervisor:
     """Everything happens on the thread that calls `run`. Other threads only add to its inbox."""
 
-    def __init__(self, engine: Engine, settings: Settings, options: Options, sweeper: Sweeper) -> None:
+    def __init__(
+        self, engine: Engine, settings: Settings, options: Options, sweeper: Sweeper | None, name: str | None = None
+    ) -> None:
         self._engine, self._settings, self._options, self._sweeper = engine, settings, options, sweeper
-        self.name = f"{socket.gethostname().split('.')[0][:24]}-{secrets.token_hex(3)}"
+        self.name = name or f"{socket.gethostname().split('.')[0][:24]}-{secrets.token_hex(3)}"
         self.started = threading.Event()  # it is taking tasks, or has given up
         self._inbox: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
         self._unsent: list[Callable[[], None]] = []  # calls to make when Redis is back
-        self._draining = self._away = False
+        self.has_seen_failure = False  # an attempt has failed, or a child has not ended in good order
+        self._draining, self._away = bool(options.ticket), False
         self._ticked = awake_clock.now()
         self._children: list[ChildProcess] = []
         self._shared: ChildProcess | None = None  # the one that takes new work
-        self._rq: RqWorker
+        self._rq: RqWorker | None = None  # a plain `rq worker` keeps its own registration
 
     def hear(self, *message: object) -> None:
         self._inbox.put((None, *message))
@@ -53,9 +57,10 @@ class Supervisor:
     def run(self) -> None:
         bell = self._start_shared().bell
         try:
-            patient = Engine(self._engine.server, self._engine.workspace)
-            checkout = self._engine.place.checkout_id or ""
-            self._rq = patient.persist(partial(RqWorker, patient.redis, self.name, self.hear, bell, checkout))
+            if not self._options.ticket:
+                patient = Engine(self._engine.server, self._engine.workspace)
+                checkout = self._engine.place.checkout_id or ""
+                self._rq = patient.persist(partial(RqWorker, patient.redis, self.name, self.hear, bell, checkout))
             self._supervise()
             if self._has_moved():
                 raise ConflictError(
@@ -64,8 +69,9 @@ class Supervisor:
         finally:
             for child in self._children:
                 child.kill()
-            with suppress(TaskloomError, AttributeError):
-                self._engine.persist(self._rq.close)
+            with suppress(Exception):
+                if self._rq:
+                    self._engine.persist(self._rq.close)
                 self._send_unsent()
 
     def _has_moved(self) -> bool:
@@ -127,6 +133,7 @@ class Supervisor:
         """Kill a child. With a `problem`, which is "" if it died by itself, what it still holds is lost."""
         ending = child.kill()
         self._children.remove(child)
+        self.has_seen_failure |= not child.drained
         if problem == "":
             log.warning("A process that runs handlers %s.", ending)
         self._close_session(child, reports, "" if problem is None else f"Its worker process {problem or ending}.")
@@ -135,8 +142,10 @@ class Supervisor:
     def _close_session(self, child: ChildProcess, reports: Sequence[Report] = (), problem: str = "") -> None:
         if session := child.session:
             self._unsent += [partial(session.report, [report]) for report in reports]
-            self._unsent.append(partial(session.retire, problem, was_shared=child.is_shared))
-            with suppress(TaskloomError):  # the next tick tries again
+            self._unsent.append(
+                partial(session.retire, problem, was_shared=child.is_shared and not self._options.ticket)
+            )
+            with suppress(Exception):  # the next tick tries again
                 self._send_unsent()
         child.session = child.pulse = None
 
@@ -162,10 +171,10 @@ class Supervisor:
         self._ticked = now
         try:
             self._send_unsent()
-            if pulses := [*filter(None, map(self._renew, awake_children))]:
+            if (pulses := [*filter(None, map(self._renew, awake_children))]) and self._rq:
                 busiest = max(pulses, key=lambda pulse: pulse.running)
                 self._engine.persist(partial(self._rq.beat, busiest))
-        except TaskloomError as error:
+        except Exception as error:  # of any kind, since the children would die with this process
             if not self._away:
                 log.warning("Can't renew the lease, and will keep trying. %s", error)
             self._away = True
@@ -177,7 +186,7 @@ class Supervisor:
     def _renew(self, child: ChildProcess) -> Pulse | None:
         if not (session := child.session) or (child.is_shared and child.descriptions is None):
             return None
-        earlier, child.pulse = child.pulse, (pulse := session.renew(show_jobs=child is self._shared))
+        earlier, child.pulse = child.pulse, (pulse := session.renew(show_jobs=bool(self._rq) and child is self._shared))
         # A bell can be lost, and a child that one handler holds up can't ask for itself.
         for token in pulse.revoked_since(earlier) if earlier else ():
             child.revoke(token)
@@ -193,16 +202,16 @@ class Supervisor:
     def _enlist(self, child: ChildProcess, session: Session, descriptions: dict[str, str], pulse: Pulse) -> None:
         if not (pulse.alive and child.enlisted):
             session.enlist(descriptions, self._settings.limits)
-        if not child.enlisted:
+        if child.enlisted:
+            return
+        if self._rq:
             self._engine.persist(partial(self._rq.offer, queue_names(self._engine.workspace, session.handlers)))
             self._engine.announce("workers")
-            child.enlisted = True
-            self._share_slots()
-            child.send("enlisted")
-            log.info(
-                "Worker %s runs %s in %d slots.", self.name, ", ".join(descriptions) or "nothing", self._options.slots
-            )
-            self.started.set()
+        child.enlisted = True
+        self._share_slots()
+        child.send("enlisted")
+        log.info("Worker %s runs %s in %d slots.", self.name, ", ".join(descriptions) or "nothing", self._options.slots)
+        self.started.set()
 
     def _dismiss(self, child: ChildProcess) -> None:
         """It ends in good order if it has nothing running, and is killed otherwise."""
@@ -242,7 +251,9 @@ class Supervisor:
         child.deadlines.clear(token)
 
     def _on_counts(self, _child: ChildProcess, completed: int, failed: int, seconds: float) -> None:
-        self._rq.tally(completed, failed, seconds)
+        self.has_seen_failure |= failed > 0
+        if self._rq:
+            self._rq.tally(completed, failed, seconds)
 
     def _on_retiring(self, child: ChildProcess, healthy_tasks: int) -> None:
         if child is self._shared:
@@ -261,18 +272,18 @@ class Supervisor:
         sender.tasks_handed_over += 1
         self._share_slots()
 
-    def _on_finished(self, child: ChildProcess) -> None:
+    def _on_finished(self, child: ChildProcess, is_reusable: bool) -> None:
         self._close_session(child)
         child.idle_since = awake_clock.now()
         self._share_slots()
-        if self._draining:
+        if self._draining or not is_reusable:
             self._dismiss(child)
 
     # From Redis, and from the process's own signals
 
     def _on_bell(self, kind: str, subject: str) -> None:
         shared = self._shared
-        if kind == "timer":
+        if kind == "timer" and self._sweeper:
             self._sweeper.wake()
         elif kind == "revoked":
             for child in self._children:

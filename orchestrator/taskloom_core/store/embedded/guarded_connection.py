@@ -13,6 +13,8 @@ from taskloom_core.store.embedded import data_files
 class SealedConnection(redis.UnixDomainSocketConnection):
     """The server would go on acknowledging writes into files that nobody will read again."""
 
+    port = None  # redis-py reads this when a connection times out, and its own class for sockets has none
+
     def __init__(self, home: Path, **options: Any) -> None:
         super().__init__(**options)  # type: ignore[no-untyped-call]
         self._home, self._witnesses, self._servers_seal = home, data_files.witnesses(home), ""
