@@ -68,6 +68,7 @@ def test_rq_reads_our_tickets_as_never_expiring_and_its_clean_up_leaves_them(tas
     clean_registries(queue)
     assert (expiries(), [one.count for one in registries]) == ([None, None], [1, 1, 1])
     server.client.hset(META, "format", 1)
+    server.client.sadd(f"taskloom:default:held:{session.id}", "4")
     for one in registries:
         server.client.zadd(one.key, dict.fromkeys(server.client.zrange(one.key, 0, -1), 1_790_000_000_000))
     sweep(tasks.engine)
