@@ -42,13 +42,15 @@ class Sweeper:
     def _run(self) -> None:
         tidied = time.monotonic()
         while not self._stopped:
-            if time.monotonic() > tidied + _TIDY_SECONDS:
-                tidied = time.monotonic()
-                self._engine.run(library_versions.remove_unused())
             due = None
             try:
+                if time.monotonic() > tidied + _TIDY_SECONDS:
+                    tidied = time.monotonic()
+                    self._engine.run(library_versions.remove_unused())
                 due = sweep(self._engine)
             except TaskloomError as error:
                 log.debug("Could not sweep: %s", error)
+            except Exception:  # timers and lapsed leases depend on this thread
+                log.exception("Could not sweep.")
             self._wake.wait(min(due or INTERVAL, INTERVAL))
             self._wake.clear()
