@@ -29,14 +29,17 @@ _WITHOUT_FILE = {"constants": "constants", "modules": "modules"}
 
 # Redis hides Lua's standard library while it loads a library, so the modules are built by the first call.
 # Servers number a source's lines differently, so the first line here finds out its own number.
+# Globals are slow to reach in Redis, so the usual ones become locals.
 _BUILD = """
 local function build() local first_line = string.match(select(2, pcall(error, '', 2)) or '', ':(%d+): $') or 0
 local modules, constants = {{}}, {{ LIBRARY = '{name}', FIRST_LINE = first_line + 0, {constants} }}
+local redis, cjson, string, table, math = redis, cjson, string, table, math
+local assert, ipairs, next, pairs, select, type, unpack = assert, ipairs, next, pairs, select, type, unpack
 {modules}
 return modules['{entry}']
 end
 """
-_LINES_BEFORE_MODULES = 2
+_LINES_BEFORE_MODULES = 4
 _REGISTER = """
 local main
 local function register(name, entry, flags)

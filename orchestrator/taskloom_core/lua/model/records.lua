@@ -1,11 +1,9 @@
 -- A task's record: everything that the engine decides by, and none of the user's text. All times are milliseconds.
---
--- It is stored as a JSON array, in the order of `records.AT`. A container's counts come last and are plain numbers,
--- since they change with every move of a child while the rest of its record does not.
+-- record_text.lua has its stored form.
 local budget = require('runtime.budget')
 local call = require('runtime.call')
 local hashes = require('runtime.hashes')
-local numbers = require('runtime.numbers')
+local record_text = require('model.record_text')
 local standings = require('model.standings')
 local state_index = require('model.state_index')
 
@@ -30,9 +28,8 @@ local state_index = require('model.state_index')
 ---@field due integer when a scheduled task is ready, or an agent's lease lapses; else 0
 ---@field extra Extra
 ---@field counts Counts|false a container's children, by standing
----The rest lasts only for the call.
+---The rest lasts only for the call, so `blank` or its callers must set each.
 ---@field stored any[]|false the record as it was read
----@field text string|false and as text
 ---@field lane string|false the one that it is stored in
 ---@field standing Standing as its container counts it
 ---@field touched boolean It will be written.
@@ -94,65 +91,44 @@ local state_index = require('model.state_index')
 
 local records = {}
 
----Where the stored array has the fields that indexes are made from.
-records.AT = { state = 1, root = 2, priority = 6, handler = 7, serial = 9, ticket = 10, token = 15, due = 16 }
-
-local encode, decode, format, digits = cjson.encode, cjson.decode, string.format, numbers.digits
-local get, lane_of, LEAF_STANDING = hashes.get, state_index.lane_of, standings.OF_LEAF
+local MOST_TABLES_KEPT = 500
+local decode, counts_of = record_text.decode, record_text.counts
+local peek, lane_of, LEAF_STANDING = hashes.peek, state_index.lane_of, standings.OF_LEAF
 
 ---@type table<string, Task|false>, Task[]
 local loaded, changed = {}, {}
 
+-- A table with this many fields is slow to make and to collect, so each call uses those of the last again.
+---@type Task[], integer
+local tables, tables_used = {}, 0
+
 function records.open()
-  loaded, changed = {}, {}
+  loaded, changed, tables_used = {}, {}, 0
+end
+
+---@param id string
+---@return Task # with the fields that last for a call cleared, and the others to be filled in
+local function blank(id)
+  tables_used = tables_used + 1
+  local task = tables[tables_used] or {}
+  if tables_used <= MOST_TABLES_KEPT then tables[tables_used] = task end
+  task.id, task.only_counts_changed, task.announced, task.unsettled, task.reported = id, false, false, false, false
+  task.succeeded, task.is_sampled, task.is_off_queue, task.had_due_date, task.position = false, false, false, nil, nil
+  return task
 end
 
 ---@param id string
 ---@param text string
 ---@return Task
 local function parse(id, text)
-  local row = decode(text)
-  local state, created, counts = row[1], row[11], row[19]
-  ---@type Task
-  local task = {
-    id = id,
-    state = state,
-    root = row[2],
-    parent = row[3],
-    order = row[4],
-    waits = row[5],
-    priority = row[6],
-    handler = row[7],
-    attempts = row[8],
-    serial = row[9],
-    ticket = row[10],
-    created = created,
-    changed = created + row[12],
-    holder = row[13],
-    started = created + row[14],
-    token = row[15],
-    due = row[16],
-    extra = row[17],
-    directory = row[18] or '',
-    counts = false,
-    stored = row,
-    text = text,
-    lane = false,
-    standing = LEAF_STANDING[state] or (row[8] > 0 and 'running' or 'ready'),
-    touched = false,
-  }
-  if counts then
-    task.counts = {
-      pending = counts[1],
-      ready = counts[2],
-      running = counts[3],
-      paused = counts[4],
-      failed = counts[5],
-      completed = counts[6],
-      cancelled = counts[7],
-    }
-    task.standing = standings.of(task)
-  end
+  local task, row = blank(id), decode(id, text)
+  local state, created, counts = row[1], row[11], row[19] and counts_of(row) or false
+  task.state, task.root, task.parent, task.order, task.waits = state, row[2], row[3], row[4], row[5]
+  task.priority, task.handler, task.attempts, task.serial, task.ticket = row[6], row[7], row[8], row[9], row[10]
+  task.created, task.changed, task.holder, task.started = created, created + row[12], row[13], created + row[14]
+  task.token, task.due, task.extra, task.directory = row[15], row[16], row[17], row[18] or ''
+  task.counts, task.stored, task.touched = counts, row, false
+  task.standing = counts and standings.of(task) or LEAF_STANDING[state] or (row[8] > 0 and 'running' or 'ready')
   task.lane = lane_of(task)
   budget.spent = budget.spent + 0.6
   return task
@@ -163,7 +139,7 @@ end
 function records.find(id)
   local task = loaded[id]
   if task == nil then
-    local text = get('tasks', id)
+    local text = peek('tasks', id)
     task = text and parse(id, text)
     loaded[id] = task
     return task
@@ -185,7 +161,7 @@ end
 ---@param name string a group's name, or its main task's id
 ---@return Task main_task
 function records.group(name)
-  local id = get('groups', name) or string.match(name, '^t?(%d+)$')
+  local id = hashes.get('groups', name) or string.match(name, '^t?(%d+)$')
   local main = id and find(id)
   if not main or not main.extra.group then
     call.refuse('not_found', 'There is no group "' .. name .. '" in this workspace.')
@@ -228,76 +204,14 @@ end
 ---@param extra Extra
 ---@return Task
 function records.create(id, priority, handler, extra)
-  local now = call.now
-  ---@type Task
-  local task = {
-    id = id,
-    state = 'pending',
-    root = id,
-    parent = '',
-    order = 0,
-    waits = 0,
-    priority = priority,
-    handler = handler,
-    attempts = 0,
-    serial = 0,
-    ticket = '',
-    created = now,
-    changed = now,
-    holder = '',
-    started = now,
-    token = '',
-    due = 0,
-    extra = extra,
-    directory = '',
-    counts = false,
-    stored = false,
-    text = false,
-    lane = false,
-    standing = 'pending',
-    touched = true,
-  }
+  local task, now = blank(id), call.now
+  task.state, task.root, task.parent, task.order, task.waits = 'pending', id, '', 0, 0
+  task.priority, task.handler, task.attempts, task.serial, task.ticket = priority, handler, 0, 0, ''
+  task.created, task.changed, task.holder, task.started = now, now, '', now
+  task.token, task.due, task.extra, task.directory = '', 0, extra, ''
+  task.counts, task.stored, task.touched, task.standing, task.lane = false, false, true, 'pending', false
   loaded[id], changed[#changed + 1], budget.spent = task, task, budget.spent + 1.4
   return task
-end
-
----@param counts Counts
----@return string
-local function encode_counts(counts)
-  return format(
-    ',[%d,%d,%d,%d,%d,%d,%d]]',
-    counts.pending,
-    counts.ready,
-    counts.running,
-    counts.paused,
-    counts.failed,
-    counts.completed,
-    counts.cancelled
-  )
-end
-
--- Nearly every record of a call has the same holder.
-local last_holder, last_quoted = '', '""'
-
----@param task Task
----@return string
-function records.encode(task)
-  local counts, created, holder, extra, directory = task.counts, task.created, task.holder, task.extra, task.directory
-  if counts and task.only_counts_changed then
-    return string.match(task.text or '', '^(.*),%[') .. encode_counts(counts)
-  end
-  if holder ~= last_holder and holder ~= '' then
-    last_holder, last_quoted = holder, encode(holder)
-  end
-  local ending = counts and ',"' .. directory .. '"' .. encode_counts(counts)
-    or directory == '' and ']'
-    or ',"' .. directory .. '"]'
-  -- stylua: ignore
-  return '["' .. task.state .. '","' .. task.root .. '","' .. task.parent .. '",' .. format('%d', task.order) .. ','
-    .. digits[task.waits] .. ',' .. digits[task.priority] .. ',"' .. task.handler .. '",' .. digits[task.attempts] .. ','
-    .. digits[task.serial] .. ',"' .. task.ticket .. '",' .. digits[created] .. ',' .. digits[task.changed - created] .. ','
-    .. (holder == '' and '""' or last_quoted) .. ',' .. digits[task.started - created] .. ',"' .. task.token .. '",'
-    .. digits[task.due] .. ',' .. (next(extra) and encode(extra) or '{}') .. ending
 end
 
 ---@return Task[]

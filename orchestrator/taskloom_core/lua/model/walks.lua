@@ -39,7 +39,7 @@ end
 ---@param visit Visitor
 ---@param argument? any
 function walks.each_promptly(list, id, visit, argument)
-  local value = hashes.get(list, id)
+  local value = hashes.peek(list, id)
   if not value then return end
   local only = string.match(value, '^0 (%d+)$')
   if not only then

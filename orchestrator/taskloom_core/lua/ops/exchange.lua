@@ -75,7 +75,7 @@ end
 
 ---@type Phase
 local function finish(args)
-  local stored = hashes.get('sessions', args.session)
+  local stored = hashes.peek('sessions', args.session)
   local turn, second, sampled, held = string.match(stored or sessions.NEW, '^(%d+) (%d+) (%d+)|(.*)')
   if args.done[1] then
     local now = string.sub(call.clock, 1, -4)

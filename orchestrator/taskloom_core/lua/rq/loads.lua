@@ -34,7 +34,7 @@ local last_text, last_load = '', IDLE
 function loads.of(route)
   local load = known[route]
   if load then return load end
-  local text = hashes.get('load', route)
+  local text = hashes.peek('load', route)
   if text and text ~= last_text then
     last_text, last_load = text, cjson.decode(text)
   end

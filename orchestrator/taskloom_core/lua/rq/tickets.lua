@@ -10,6 +10,7 @@ local hashes = require('runtime.hashes')
 local layout = require('rq.layout')
 local loads = require('rq.loads')
 local numbers = require('runtime.numbers')
+local record_text = require('model.record_text')
 local records = require('model.records')
 local scratch = require('runtime.scratch')
 local writes = require('runtime.writes')
@@ -25,7 +26,7 @@ local writes = require('runtime.writes')
 local tickets = { IS_RUNNING = { taken = true, started = true, stock = true } }
 
 local SHORT_QUEUE, COMPACTED_A_STEP = 256, 250
-local NONE, AT, IS_RUNNING, RUNNING = {}, records.AT, tickets.IS_RUNNING, loads.RUNNING
+local NONE, AT, IS_RUNNING, RUNNING = {}, record_text.AT, tickets.IS_RUNNING, loads.RUNNING
 local TICKET, SERIAL, load_of = AT.ticket, AT.serial, loads.of
 
 ---@class Issued The tasks whose tickets this call has issued on one queue.

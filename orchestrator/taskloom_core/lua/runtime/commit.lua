@@ -6,6 +6,7 @@ local figures = require('model.figures')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
 local numbers = require('runtime.numbers')
+local record_text = require('model.record_text')
 local records = require('model.records')
 local state_index = require('model.state_index')
 local states = require('model.states')
@@ -14,10 +15,10 @@ local writes = require('runtime.writes')
 
 local commit = {}
 
-local STATE, ROOT, TOKEN, DUE = records.AT.state, records.AT.root, records.AT.token, records.AT.due
-local TICKET, SOON = records.AT.ticket, 2000
+local STATE, ROOT, TOKEN, DUE = record_text.AT.state, record_text.AT.root, record_text.AT.token, record_text.AT.due
+local TICKET, SOON = record_text.AT.ticket, 2000
 local key, redis_call, encode, lane_of, member_of =
-  keys.named, redis.call, records.encode, state_index.lane_of, state_index.member
+  keys.named, redis.call, record_text.encode, state_index.lane_of, state_index.member
 
 ---What follows a task's id in an event.
 local SUFFIX = {}
@@ -81,6 +82,10 @@ local function index_states(changed)
     writes.send('ZREM', state_index.key(lane), members, #members)
   end
   for lane, members in pairs(joined) do
+    -- Redis searches a small set from its start, so it is quickest to add the highest member first.
+    for i = 2, lane == 'running' and #members / 2 or 0, 2 do
+      members[i], members[#members + 2 - i] = members[#members + 2 - i], members[i]
+    end
     writes.send('ZADD', state_index.key(lane), members, #members)
   end
 end

@@ -67,6 +67,17 @@ function hashes.get(name, field)
   return value
 end
 
+---As `get`, for a value that the call is unlikely to ask for again. It spares the plain path the making of a cache.
+---@param name string
+---@param field string
+---@return Value
+function hashes.peek(name, field)
+  if values[name] or unread and unread[name] then return hashes.get(name, field) end
+  local value = redis_call('HGET', key[name], field)
+  budget.spent = budget.spent + (value and 0.25 + #value / BYTES_A_UNIT or 0.25)
+  return value
+end
+
 ---A value that the caller knows to be there, and to be JSON of ours.
 ---@param name string
 ---@param field string
