@@ -13,7 +13,6 @@ from support.store import finish, job
 from taskloom.cli.main import main
 from taskloom_core.model import limits
 from taskloom_core.projects.settings import Settings
-from taskloom_core.store.lua_loader import LUA_DIRECTORY
 from taskloom_workers.handlers.command_templates import Template
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,13 +30,22 @@ def test_the_tool_reference_is_current():
     assert text("tools.md") == runpy.run_path(str(Path(__file__).with_name("reference.py")))["page"]()
 
 
-def test_the_state_diagram_is_the_engines_table():
-    table = re.search(r"local MOVES = \{(.*?)\n\}", (LUA_DIRECTORY / "model/states.lua").read_text(), re.DOTALL)[1]
-    moves = {
-        (state, to) for state, row in re.findall(r"(\w+) = \{(.*?)\}", table) for to in re.findall(r"(\w+) = true", row)
-    }
+def test_the_state_diagram_is_the_engines_table(tasks):
+    events = tasks.engine.read("events", {})
+    # The text under the diagram covers these, and the moves in `from_lapsed`.
+    for name in ("reset", "restore", "delete", "settle", "empty"):
+        del events[name]
+    moves = {(state, to) for event in events.values() for state in event["from"] for to in event["to"] if to != state}
     assert len(moves) > 20
     assert set(re.findall(r"(\w+) --> (\w+)", text("concepts.md"))) == moves
+
+
+def test_the_paths_that_the_architecture_names_exist():
+    starts = [ROOT, *ROOT.glob("*/taskloom_*/")]
+    words = " ".join(re.findall(r"`([^`]+)`", text("architecture.md"))).split()
+    paths = {word for word in words if re.search(r"/|\.(py|lua|toml|txt)$", word)}
+    assert len(paths) > 50
+    assert {path for path in paths if not any((start / path).exists() for start in starts)} == set()
 
 
 def test_the_example_plan_is_accepted(tasks):
