@@ -127,16 +127,14 @@ class Session:
         self, turn: int, done: Sequence[Report], free: int, *, verify: bool = False, job: str | None = None
     ) -> Exchange:
         """Record outcomes and claim for free slots. Repeating a turn claims nothing more."""
-        args = {
+        offer = {
             "session": self.id,
             "worker": self.worker,
             "handlers": self.handlers,
-            "turn": turn,
-            "done": done,
-            "free": free,
             "alone": self.alone is not None and dict.fromkeys(self.alone, True),
             **self._where,
         }
+        args = {"offer": to_json(offer).decode(), "turn": turn, "done": done, "free": free}
         if verify or job:
             args |= {"verify": verify, "job": job or False}
         rows, again, *verified = self.engine.send("upkeep", "exchange", to_json(args))

@@ -95,7 +95,9 @@ class Store:
         block = max(1, round(seconds * 1000))
         found = yield from self.ask(lambda client: client.xread({self.prefix + "events": after}, most, block))
         return [
-            Event(entry.decode(), data[b"tasks"].decode(), data[b"groups"].decode().split(), data[b"offered"] == b"1")
+            Event(
+                entry.decode(), data[b"tasks"].decode(), data[b"groups"].decode().split(), data.get(b"offered") == b"1"
+            )
             for entry, data in (found[0][1] if found else ())
         ]
 

@@ -57,8 +57,6 @@ redis.call(
   'tasks',
   '',
   'groups',
-  change.space,
-  'offered',
-  '0'
+  change.space
 )
 return 1

@@ -63,6 +63,9 @@ function container_counts.recount(task)
     counts = parent.counts --[[@as Counts]]
     counts[before], counts[standing] = counts[before] - 1, counts[standing] + 1
     if not parent.touched then records.touch_counts(parent) end
+    -- The usual case: a container that was under way still is.
+    local is_under_way = counts.running > 0 or counts.ready > 0 and counts.completed > 0
+    if is_under_way and parent.standing == 'running' and parent.state == 'running' then return end
     task = parent
   end
 end

@@ -14,12 +14,10 @@ local retries = require('model.retries')
 local sessions = require('model.sessions')
 local tickets = require('rq.tickets')
 
----@class Offer What a worker can run, as it says in each exchange.
+---@class Offer Who a worker is and what it can run, which seldom changes.
 ---@field session string
 ---@field worker string
----@field turn integer
 ---@field handlers string[]
----@field free integer
 ---@field checkout string|false
 ---@field directory string|false the id of the one in which its handlers run
 ---@field directories table<string, string>|false that of each handler, if they differ
@@ -30,7 +28,7 @@ local dispatch = { POSTPONED = 1000 }
 local NONE = {}
 local WHILE_STOPPING = 300
 local MOST_BYTES = 2000000 -- of params in one reply
-local digits = numbers.digits
+local digits, min = numbers.digits, math.min
 
 ---The routes that a worker may take from. Those that are set aside are older, so they come first.
 ---@param handlers string[]
@@ -55,10 +53,9 @@ function dispatch.routes(handlers, checkout)
 end
 
 ---@param task Task
----@param offer Offer
----@param actor Actor
----@param turn string
-function dispatch.start(task, offer, actor, turn)
+---@param claiming Claiming
+function dispatch.start(task, claiming)
+  local offer, actor, claimed, turn = claiming.offer, claiming.actor, claiming.claimed, claiming.turn
   local session, handler, alone = offer.session, task.handler, offer.alone
   if alone and (task.extra.alone or alone[handler]) then
     session, turn = sessions.name_alone(session, task.id, turn), '1'
@@ -67,6 +64,7 @@ function dispatch.start(task, offer, actor, turn)
   actor.directory = offer.directory or offer.directories and offer.directories[handler] or ''
   -- The token has the turn, since a failover can make the same ticket be claimed twice.
   gate.apply(task, 'start', actor, session .. '.' .. task.id .. '.' .. digits[task.serial] .. '.' .. turn)
+  claimed[#claimed + 1] = task
   local limit = call.limits[handler]
   if limit and limit.per_minute then rate_limits.count_start(task) end
 end
@@ -145,7 +143,9 @@ end
 ---@class Claiming
 ---@field offer Offer
 ---@field actor Actor
----@field turn string
+---@field number integer that of the session's turn
+---@field turn string the same, as text
+---@field free integer how many tasks the worker has room for
 ---@field claimed Task[]
 ---@field bytes integer of their params
 ---@field again? integer how soon it is worth asking again without being told
@@ -173,8 +173,7 @@ local function take(claiming, route, priority, wanted)
       if pass_over(tasks[i], offer, claimed) then
         claiming.again = 0
       else
-        dispatch.start(tasks[i], offer, claiming.actor, claiming.turn)
-        claimed[#claimed + 1] = tasks[i]
+        dispatch.start(tasks[i], claiming)
       end
     end
     if #claimed > first then
@@ -191,15 +190,15 @@ local function take(claiming, route, priority, wanted)
   return #claimed - before
 end
 
----Starts up to `claiming.offer.free` tasks.
+---Starts up to `claiming.free` tasks.
 ---@param claiming Claiming
 function dispatch.claim(claiming)
   local offer, routes, allowed, urgency = claiming.offer, {}, {}, 3
   local offered, handler_of = dispatch.routes(offer.handlers, offer.checkout)
   local count, set_aside = #offer.handlers, #offered - #offer.handlers
-  hashes.preload('load', offered)
+  if offered[2] then hashes.preload('load', offered) end
   for i = 1, #offered do
-    local route = offered[i <= set_aside and i or set_aside + (i + offer.turn) % count + 1] -- ties go to each in turn
+    local route = offered[i <= set_aside and i or set_aside + (i + claiming.number) % count + 1] -- ties go to each in turn
     local load = loads.if_any(route)
     local waiting = load and load[1] + load[2] + load[3] or 0
     if load and waiting > 0 then
@@ -211,16 +210,16 @@ function dispatch.claim(claiming)
   end
   if not routes[1] or layout.is_suspended() then return end
   for priority = urgency, 3 do
-    local free = offer.free - #claiming.claimed
+    local free = claiming.free - #claiming.claimed
     local shares = routes[2] and share(routes, handler_of, priority, free, allowed)
     for i = 1, #routes do
       local route = routes[i]
       local handler = handler_of[route] or route
-      local wanted = math.min(shares and shares[route] or free, loads.of(route)[priority], allowed[handler])
+      local wanted = min(shares and shares[route] or free, loads.of(route)[priority], allowed[handler])
       if wanted > 0 then allowed[handler] = allowed[handler] - take(claiming, route, priority, wanted) end
       if claiming.is_full then return end
     end
-    if #claiming.claimed == offer.free then return end
+    if #claiming.claimed == claiming.free then return end
   end
 end
 

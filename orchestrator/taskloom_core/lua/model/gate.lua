@@ -125,7 +125,7 @@ function gate.apply(task, name, actor, detail)
     to, due = event.effect(task, actor, detail)
   end
   to = to or ONLY_TARGET[event]
-  assert(event.to[to], 'an effect gave a state that its event does not declare')
+  if not event.to[to] then error(name .. ' gave a state that it does not declare') end
   if not task.touched or counts then touch(task) end
   if counts and event.on ~= 'container' and name ~= 'restore' and name ~= 'delete' then
     recount(task)

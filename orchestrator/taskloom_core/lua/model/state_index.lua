@@ -23,6 +23,14 @@ state_index.LANES_OF = {
   cancelled = { 'cancelled' },
 }
 
+---@type table<string, string>
+local KEY_NAMES = {}
+for _, lanes in pairs(state_index.LANES_OF) do
+  for _, lane in ipairs(lanes) do
+    KEY_NAMES[lane] = 'lane:' .. lane
+  end
+end
+
 local OF_CONTAINER = { running = 'running:container', failed = 'failed:container' }
 
 ---@param task Task
@@ -39,7 +47,7 @@ end
 
 ---@param lane string also `groups`, or `tag:` and a tag, which are ordered in the same way
 ---@return string
-function state_index.key(lane) return keys.of('lane', lane) end
+function state_index.key(lane) return KEY_NAMES[lane] and keys.named[KEY_NAMES[lane]] or keys.of('lane', lane) end
 
 -- A letter for the length makes numbers sort as text: 9 is "a9" and 10 is "b10".
 local LENGTHS = { 'a', 'b', 'c', 'd', 'e', 'f', 'g', 'h', 'i', 'j', 'k', 'l', 'm', 'n' }

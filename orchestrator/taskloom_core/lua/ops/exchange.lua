@@ -18,7 +18,21 @@ local writes = require('runtime.writes')
 local exchange = { operations = {} }
 
 local NONE, SAMPLED_A_SECOND = {}, layout.KEPT.finished
+local MOST_OFFERS = 200
 local digits, find, apply = numbers.digits, records.find, gate.apply
+
+---@type table<string, Offer>, integer by their JSON
+local offers, offer_count = {}, 0
+
+---@param text string
+---@return Offer
+local function learn_offer(text)
+  if offer_count == MOST_OFFERS then
+    offers, offer_count = {}, 0
+  end
+  offers[text], offer_count = cjson.decode(text), offer_count + 1
+  return offers[text]
+end
 
 ---Its handler has stopped, so the task may start again.
 ---@param task Task|false
@@ -75,12 +89,13 @@ end
 
 ---@type Phase
 local function finish(args)
-  local stored = hashes.peek('sessions', args.session)
+  local offer = offers[args.offer] or learn_offer(args.offer)
+  local stored = hashes.peek('sessions', offer.session)
   local turn, second, sampled, held = string.match(stored or sessions.NEW, '^(%d+) (%d+) (%d+)|(.*)')
   if args.done[1] then
     local now = string.sub(call.clock, 1, -4)
     local ended, samples =
-      record(args.done, { role = 'worker', name = args.worker }, SAMPLED_A_SECOND - (second == now and sampled or 0))
+      record(args.done, { role = 'worker', name = offer.worker }, SAMPLED_A_SECOND - (second == now and sampled or 0))
     second, sampled, held = now, digits[SAMPLED_A_SECOND - samples], string.gsub(held, ' (%d+)', ended)
   end
   args.done, args.last_turn, args.rest_of_session =
@@ -111,27 +126,29 @@ local function claim_job(claiming, job)
     return
   end
   claiming.actor.is_stock = true
-  dispatch.start(task, offer, claiming.actor, claiming.turn)
-  claiming.claimed[1] = task
+  dispatch.start(task, claiming)
 end
 
 ---@type Phase
 local function claim(args, outcome)
+  local offer = offers[args.offer] or learn_offer(args.offer)
   local ids, last_turn = {}, args.last_turn
   outcome.claimed = ids
   if not last_turn then return end -- its lease has lapsed
   if args.turn <= last_turn then
-    hashes.set('sessions', args.session, numbers.text(last_turn) .. args.rest_of_session)
-    for i, task in ipairs(args.turn == last_turn and select(2, sessions.held(args.session)) or NONE) do
+    hashes.set('sessions', offer.session, numbers.text(last_turn) .. args.rest_of_session)
+    for i, task in ipairs(args.turn == last_turn and select(2, sessions.held(offer.session)) or NONE) do
       ids[i] = task.id
     end
     return
   end
   ---@type Claiming
   local claiming = {
-    offer = args,
-    actor = { role = 'worker', name = args.worker, directory = '' },
+    offer = offer,
+    actor = { role = 'worker', name = offer.worker, directory = '' },
+    number = args.turn,
     turn = numbers.text(args.turn),
+    free = args.free,
     claimed = {},
     bytes = 0,
   }
@@ -146,7 +163,7 @@ local function claim(args, outcome)
   outcome.again = claiming.again
   hashes.set(
     'sessions',
-    args.session,
+    offer.session,
     claiming.turn .. args.rest_of_session .. (ids[1] and ' ' .. table.concat(ids, ' ') or '')
   )
 end
@@ -166,28 +183,29 @@ end
 ---@param args table
 ---@return string
 local function reply(outcome, args)
+  local offer = offers[args.offer] or learn_offer(args.offer)
   local rows, verified = {}, ''
   for i = 1, #outcome.claimed do
     local task = find(outcome.claimed[i])
     -- If this exchange was suspended, someone may have changed the task before its caller came for the reply.
-    if task and tickets.IS_RUNNING[task.ticket] and string.find(task.token, args.session, 1, true) == 1 then
+    if task and tickets.IS_RUNNING[task.ticket] and string.find(task.token, offer.session, 1, true) == 1 then
       rows[#rows + 1] = assignment(task)
     end
   end
   if args.verify then
     local tokens = {}
-    for i, task in ipairs((sessions.held(args.session))) do
+    for i, task in ipairs((sessions.held(offer.session))) do
       tokens[i] = task.token
     end
     verified = ','
       .. cjson.encode(tokens)
       .. ','
-      .. cjson.encode(direct.call('SMEMBERS', attempts.stopping_key(args.session)))
+      .. cjson.encode(direct.call('SMEMBERS', attempts.stopping_key(offer.session)))
   end
   return '[[' .. table.concat(rows, ',') .. '],' .. (outcome.again or 'null') .. verified .. ']'
 end
 
----In: an Offer (see dispatch.lua), done, and optionally verify or job.
+---In: offer (an Offer of dispatch.lua, as JSON, which is decoded only once), turn, free, done, and optionally verify or job.
 ---  done    {id, token, 'completed', result}, {id, token, 'failed', error, traceback, retry, attempts allowed}
 ---          or {id, token, 'interrupted'}
 ---  turn    counts the session's calls. A repeat claims nothing and gets the same tasks again, and 0 only reports.

@@ -2,7 +2,7 @@
 --
 --   tasks    "7:ready 8:deleted "
 --   groups   the ids of the roots of those tasks, or a topic
---   offered  "1" when a task became ready for agents
+--   offered  "1", only when a task became ready for agents
 local direct = require('runtime.direct')
 local keys = require('runtime.keys')
 
@@ -32,20 +32,11 @@ function event_stream.has_topics() return topics ~= nil end
 function event_stream.write(changes, roots, is_offered)
   if topics then roots = (roots == '' and '' or roots .. ' ') .. table.concat(topics, ' ') end
   if roots == '' then return end
-  redis.call(
-    'XADD',
-    keys.named.events,
-    'MAXLEN',
-    '~',
-    KEPT,
-    '*',
-    'tasks',
-    changes,
-    'groups',
-    roots,
-    'offered',
-    is_offered and '1' or '0'
-  )
+  if is_offered then
+    redis.call('XADD', keys.named.events, 'MAXLEN', '~', KEPT, '*', 'tasks', changes, 'groups', roots, 'offered', '1')
+  else
+    redis.call('XADD', keys.named.events, 'MAXLEN', '~', KEPT, '*', 'tasks', changes, 'groups', roots)
+  end
 end
 
 ---@return string id

@@ -62,6 +62,10 @@ function writes.ring(message) writes.queue('PUBLISH', keys.named.bell, message) 
 ---@param items string[]
 ---@param count integer
 function writes.send(command, key, items, count)
+  if count > 0 and count <= MOST_ARGUMENTS and key ~= '' then
+    redis_call(command, key, unpack(items, 1, count))
+    return
+  end
   for first = 1, count, MOST_ARGUMENTS do
     local last = count - first < MOST_ARGUMENTS and count or first + MOST_ARGUMENTS - 1
     if key == '' then
