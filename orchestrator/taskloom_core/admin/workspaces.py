@@ -46,7 +46,7 @@ def upgrade_notice(store: Store) -> Steps[str | None]:
     """What to tell someone whose repository's own workspace is empty, while `default` may hold their earlier work."""
     if not is_repositorys_own(store.workspace) or not (yield from is_empty.steps(store)):
         return None
-    if (yield from is_empty.steps(Store(store.server, DEFAULT_WORKSPACE, "", store.patience, store.place))):
+    if (yield from is_empty.steps(Store(store.server, DEFAULT_WORKSPACE, store.patience, store.place))):
         return None
     return (
         f'This repository\'s own workspace, "{store.workspace}", is empty, and the workspace "{DEFAULT_WORKSPACE}" is '

@@ -12,13 +12,7 @@ from taskloom_core.administration import Administration
 from taskloom_core.store import lua_loader
 from taskloom_core.store.engine import Engine
 
-# The gate asks the holds only about a task that has some option, so most tests give theirs one.
-OPTION = {"executionConfig": {"maxAttempts": 2}}
-FROZEN = {"tags": ["frozen", "other"], **OPTION}
-
-
-def gap(reason):
-    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
+FROZEN = {"tags": ["frozen", "other"]}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -54,7 +48,6 @@ def thaw(tasks, task_id):
     tasks.engine.run(tasks.engine.store.write("thaw", {"id": task_id.removeprefix("t")}))
 
 
-@gap("decode_replies.status drops the holds' reasons, and calls the task ready")
 def test_a_status_says_why_it_is_held(tasks):
     group = tasks.submit(plan(FROZEN))
     for status in (tasks.status(group.group_id), tasks.status(group.task_ids)):
@@ -102,7 +95,7 @@ def test_deleting_it_lets_its_container_complete(tasks, states):
 
 def test_a_container_holds_its_subtasks(tasks, states):
     box = tasks.add("box", **FROZEN).id
-    inner = tasks.add_subtasks(box, plan(OPTION, FROZEN)["subtasks"]).task_ids
+    inner = tasks.add_subtasks(box, plan({}, FROZEN)["subtasks"]).task_ids
     assert states(*inner) == ["pending", "pending"]
     thaw(tasks, box)
     assert states(*inner) == ["ready", "pending"]
@@ -116,30 +109,26 @@ def test_it_is_still_held_after_an_export_and_an_import(tasks):
     assert (other.get(held).state, problems(other)) == ("ready", [])
 
 
-@gap("gate.apply asks the holds only about a task with something in `extra`")
 def test_a_task_with_no_option_is_held(tasks):
     assert tasks.add("held", tags=["frozen"]).state == "pending"
 
 
-@gap("an edit asks the holds again only when an option changes")
 @pytest.mark.parametrize(("before", "after", "state"), [([], ["frozen"], "pending"), (["frozen"], [], "ready")])
 def test_an_edit_of_its_tags_holds_or_releases_it(tasks, states, before, after, state):
-    task_id = tasks.add("task", tags=before, **OPTION).id
+    task_id = tasks.add("task", tags=before).id
     tasks.update(task_id, tags=after)
     assert states(task_id) == [state]
 
 
-@gap("an edit asks the holds about no subtask")
 def test_tagging_a_container_holds_its_subtasks(tasks, states):
-    (inner,) = tasks.submit(plan(OPTION)).task_ids
+    (inner,) = tasks.submit(plan({})).task_ids
     tasks.update("t1", tags=["frozen"])
     assert states(inner) == ["pending"]
 
 
-@gap("a move to another group does not ask the holds again")
 def test_leaving_a_frozen_group_releases_it(tasks, states):
     box = tasks.add("box", **FROZEN).id
-    inner, _ = tasks.add_subtasks(box, plan(OPTION, OPTION)["subtasks"]).task_ids
+    inner, _ = tasks.add_subtasks(box, plan({}, {})["subtasks"]).task_ids
     tasks.update(inner, group_id=tasks.submit(plan([])).group_id)
     assert states(inner) == ["ready"]
 
@@ -160,9 +149,8 @@ def test_one_that_is_tagged_while_it_runs_is_held_before_its_retry(tasks, states
     assert states(task_id) == ["pending"]
 
 
-@gap("an import does not ask the holds about a task that it restores as ready")
 def test_one_that_is_tagged_while_it_runs_is_held_after_an_import(tasks):
-    task_id = tasks.add("task", **OPTION).id
+    task_id = tasks.add("task").id
     tasks.claim()
     tasks.update(task_id, tags=["frozen"])
     assert restored(tasks).get(task_id).state == "pending"

@@ -26,6 +26,7 @@ end
 ---@type Hold
 frozen.hold = {
   name = 'frozen',
+  text = 'tags',
   place = function(task) return tagged(task) and 'pending' or nil end,
   explain = function(task) return 'it is frozen. Thaw t' .. (tagged(task) or task).id .. ' first.' end,
 }

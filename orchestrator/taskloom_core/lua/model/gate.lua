@@ -134,8 +134,8 @@ function gate.apply(task, name, actor, detail)
 
   local extra = task.extra
   if extra.held_by then holds.release(task) end
-  if to == 'ready' and name ~= 'restore' and (task.waits > 0 or next(extra)) then
-    to, due = holds.place(task)
+  if to == 'ready' and (task.waits > 0 or holds.asks_every_task or next(extra)) then
+    to, due = holds.place(task, name == 'restore' and 'time' or nil)
   end
   task.state, task.changed, task.due = to, call.now, due or 0
   if task.handler ~= '' and not counts then tickets.follow(task, actor) end

@@ -1,11 +1,14 @@
 -- A task is offered when nothing holds it. Each kind of hold is one file in holds/, whose module has a field `hold`.
+-- It names the `option` or the `text` that it depends on, and is asked again when that is edited.
 local records = require('model.records')
 
 ---@class Hold
 ---@field name string
 ---@field rank? number Holds are asked in this order, lowest first. The default is 50.
 ---@field option? string It is asked only about tasks that have this field in `extra`, so others pay nothing for it.
+---@field text? string It goes by this text of a task or of its containers, so it is asked about every task.
 ---Holds a task that is about to be ready, if it must: `scheduled` until a time, or `pending` until `gate.reconsider`.
+---The task still has its old state.
 ---@field place fun(task: Task): State?, integer?
 ---@field release? fun(task: Task) A task that it kept pending no longer is, for whatever reason. Undoes what `place` arranged.
 ---@field explain fun(task: Task): string Why it is held, and the way out, as it would follow "t7 can't start: ".
@@ -14,6 +17,9 @@ local records = require('model.records')
 local holds = {
   ---@type (fun(task: Task, is_released: boolean, actor: Actor))[]
   release_watchers = {},
+  ---@type table<string, true> the texts that some hold goes by
+  texts = {},
+  asks_every_task = false,
 }
 
 ---@type Hold[], table<string, Hold>
@@ -28,6 +34,7 @@ function holds.use(found)
   end)
   for _, hold in ipairs(kinds) do
     by_name[hold.name] = hold
+    if hold.text then holds.texts[hold.text], holds.asks_every_task = true, true end
     holds.release_watchers[#holds.release_watchers + 1] = hold.on_release_change
   end
 end
@@ -35,7 +42,7 @@ end
 ---Whether some hold depends on this field of a task's `extra`.
 ---@param option string
 ---@return boolean
-function holds.go_by(option)
+function holds.depend_on_option(option)
   for _, hold in ipairs(kinds) do
     if hold.option == option then return true end
   end
@@ -52,13 +59,14 @@ end
 
 ---Where a task that is about to be ready goes.
 ---@param task Task
+---@param except? string a kind not to ask
 ---@return State state
 ---@return integer? due
-function holds.place(task)
+function holds.place(task, except)
   for _, hold in ipairs(kinds) do
-    if not hold.option or task.extra[hold.option] then
+    if hold.name ~= except and (not hold.option or task.extra[hold.option]) then
       local state, due = hold.place(task)
-      -- Dependencies are told by `waits`, which costs a plain task nothing to store.
+      -- A task with `waits` needs no note of what holds it.
       if state == 'pending' and task.waits == 0 then task.extra.held_by = hold.name end
       if state then return state, due end
     end

@@ -10,6 +10,7 @@ local event_stream = require('runtime.event_stream')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
 local numbers = require('runtime.numbers')
+local results = require('reads.results')
 local writes = require('runtime.writes')
 
 ---@alias Memory [integer, integer, string[]]
@@ -158,6 +159,15 @@ function memories.reads.memories(args)
   for i, id in ipairs(args.ids) do
     if i > 1 and budget.is_spent(1000) then break end
     found[i] = view(id)
+  end
+  return found
+end
+
+---As `memories`, with each one's content ended at the first whole character past `most` bytes.
+function memories.reads.memory_beginnings(args)
+  local found = memories.reads.memories(args)
+  for _, memory in ipairs(found) do
+    if memory then memory.content = string.sub(memory.content, 1, results.boundary(memory.content, args.most + 1)) end
   end
   return found
 end

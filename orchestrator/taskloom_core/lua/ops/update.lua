@@ -231,12 +231,21 @@ local function set_options(task, actor, args)
   texts.set(task, args.texts or {})
   task.had_due_date = extra.due_at
   for name, value in pairs(args.more or {}) do
-    is_for_holds = is_for_holds or holds.go_by(name) and extra[name] ~= (value or nil)
+    is_for_holds = is_for_holds or holds.depend_on_option(name) and extra[name] ~= (value or nil)
     extra[name] = value or nil
   end
   if args.priority or args.handler then set_route(task, args) end
   if is_for_holds then gate.reconsider(task) end
   if method ~= nil then requested_moves.review(task, actor) end
+end
+
+---@param task Task
+function update.reconsider_all(task)
+  if task.counts then
+    walks.each('children', task.id, update.reconsider_all)
+  elseif task.state ~= 'scheduled' then
+    gate.reconsider(task)
+  end
 end
 
 ---@type Phase
@@ -253,6 +262,9 @@ local function apply(args)
   dependencies.shift(task, change)
   set_options(task, actor, args)
   if is_retagged then texts.index_tags(task) end
+  for name in pairs(holds.texts) do
+    if parent ~= nil or args.texts and args.texts[name] ~= nil then update.reconsider_all(task) end
+  end
   if args.note then texts.add_note(task, args.user, args.note) end
   if args.token and task.handler == '' then claim.renew(task, actor, args.client) end
   -- Each part of an edit sees a container as the part before left it, just as it would any other task.

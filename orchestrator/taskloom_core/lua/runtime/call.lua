@@ -24,7 +24,7 @@ local call = { FORMAT = 2 }
 local NO_LIMITS = {}
 local key, redis_call = keys.named, redis.call
 
----Ends the call. Nothing has been written by then, so nothing is changed.
+---Ends the call. Its buffered writes are dropped, so it must come before any write through direct.lua.
 ---@param kind 'invalid'|'cycle'|'not_found'|'conflict'|'blocked'|'stale_claim'|'store'|'stuck'
 ---@param message string
 function call.refuse(kind, message) error({ refusal = kind, message = message }, 0) end

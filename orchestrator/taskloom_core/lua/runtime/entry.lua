@@ -147,7 +147,7 @@ local function write(name, args, request)
   local operation = operations[name]
   if call.overfull then memory_pressure.hold_workers() end
   if not operation then
-    local act = assert(ON_SUSPENDED[name], 'there is no such operation')
+    local act = ON_SUSPENDED[name] or error('there is no operation ' .. name)
     return call.suspended and act(args) or 'R{}'
   elseif call.suspended and not operation.is_concurrent then
     return 'B'
@@ -171,7 +171,7 @@ end
 ---@return string
 local function read(name, args)
   if call.suspended then return 'B' end
-  return answer(reads[name](args))
+  return answer((reads[name] or error('there is no read ' .. name))(args))
 end
 
 ---@param handle fun(name: string, args: table, request?: string): string

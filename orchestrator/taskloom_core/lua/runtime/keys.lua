@@ -1,5 +1,5 @@
 -- The workspace's keys by name, as in `keys.tasks`. docs/architecture.md has a map of them.
--- Every key of ours is made here from one prefix, which is therefore the only place that a hash tag has to go.
+-- The engine makes every key of a workspace from one prefix, so a hash tag in that would keep them together.
 
 ---@class Keys
 ---@field [string] string

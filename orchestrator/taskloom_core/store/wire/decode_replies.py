@@ -183,7 +183,8 @@ def status(raw: Raw) -> Status:
     reasons = list(dict.fromkeys(missing_handler(*unserved) for unserved in raw.get("unserved", ())))
     reasons += [_why(row) for row in found.root_causes or () if row.state == "failed" or found.outcome == "stalled"]
     if found.outcome == "waiting":
-        reasons += map(_why, found.waiting_for or ())
+        reasons += [_why(row) for row in found.waiting_for or () if row.container or row.state != "pending"]
+    reasons += raw.get("held", ())
     if raw.get("suspended"):
         reasons.append(_SUSPENDED)
     found.reason = " ".join(reasons) or None
