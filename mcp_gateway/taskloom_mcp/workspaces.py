@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from taskloom_core import Orchestrator, StoreError
-from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.claiming.client_presence import Client
 from taskloom_core.projects.places import NOWHERE, Place
 from taskloom_core.projects.settings import Settings
 from taskloom_core.serving.served_workspace import ServedWorkspace

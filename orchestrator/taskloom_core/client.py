@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.claiming.client_presence import Client
 from taskloom_core.memory.store import Memories
 from taskloom_core.operations import Operations
 from taskloom_core.projects.places import Place

@@ -8,7 +8,7 @@ from typing import Any
 from taskloom_core.admin import workspaces
 from taskloom_core.claiming import agent_claims, resuming
 from taskloom_core.claiming.bounded_delivery import BoundedDelivery
-from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.claiming.client_presence import Client
 from taskloom_core.memory.operations import MemoryOperations
 from taskloom_core.model import limits
 from taskloom_core.model.errors import InvalidInputError, NotFoundError

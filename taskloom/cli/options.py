@@ -10,7 +10,7 @@ from typing import Any
 import click
 import redis
 
-from taskloom.cli import borrowed_files, terminal
+from taskloom.cli import other_checkout_config, terminal
 from taskloom_core import InvalidInputError, Orchestrator, TaskloomError, logs
 from taskloom_core.projects.settings import Settings, find_project, given_values
 from taskloom_core.store.connection import Server
@@ -83,8 +83,8 @@ def load_settings(context: click.Context) -> Settings:
     place = find_project(flags.pop("config", None), as_named=command == "worker")
     settings = Settings.of(place, **flags)
     if command == "mcp":
-        borrowed_files.remember(place, settings)
-    elif (borrowed := borrowed_files.find(place, settings)) and "workspace" not in given_values(flags):
+        other_checkout_config.remember(place, settings)
+    elif (borrowed := other_checkout_config.find(place, settings)) and "workspace" not in given_values(flags):
         terminal.warn(borrowed.notice(settings.workspace))
     return settings
 

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from taskloom.cli import borrowed_files
+from taskloom.cli import other_checkout_config
 from taskloom_core import InvalidInputError, UnavailableError
 from taskloom_core.administration import Administration
 from taskloom_core.projects.discovery import Project, workspace_name
@@ -61,7 +61,7 @@ def _way_back(workspace: str, file: Path) -> str:
 def choose(file: Path, before: Project, settings: Settings) -> Choice:
     """For a file about to be written, given the project and settings that its directory has without it."""
     directory, in_use = file.parent, settings.workspace
-    if (borrowed := borrowed_files.find(before, settings)) and borrowed.directory == directory:
+    if (borrowed := other_checkout_config.find(before, settings)) and borrowed.directory == directory:
         remark = f'An MCP client here uses the workspace "{borrowed.workspace}", so this file names it. '
         return Choice(borrowed.workspace, remark + _way_back(in_use, file))
     if before.tree and settings.checkout:

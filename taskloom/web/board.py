@@ -13,7 +13,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from taskloom.web import pages
+from taskloom.web import board_reads
 from taskloom_core import InvalidInputError, NotFoundError
 from taskloom_mcp.events.hub import News
 from taskloom_mcp.tools.toolset import Call, Toolset
@@ -100,6 +100,6 @@ def routes(workspaces: Workspaces, toolsets: Sequence[Toolset]) -> list[BaseRout
         Route("/api/me", me),
         Route("/api/events", events),
         Route("/api/tools/{name}", use_tool, methods=["POST"]),
-        *(Route(f"/api/{name}", reading(page)) for name, page in pages.PAGES.items()),
+        *(Route(f"/api/{name}", reading(page)) for name, page in board_reads.PAGES.items()),
         Mount("/static", StaticFiles(directory=_STATIC)),
     ]

@@ -5,7 +5,7 @@ from functools import lru_cache
 from graphlib import TopologicalSorter
 from itertools import pairwise
 
-from taskloom.web.layer_order import LayeredGraph
+from taskloom.web.graph_node_order import LayeredGraph
 from taskloom_core.model.outputs import Row
 
 Edge = tuple[str, str]

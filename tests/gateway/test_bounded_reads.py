@@ -6,7 +6,7 @@ import pytest
 
 from support.store import plan
 from taskloom import ResultOf
-from taskloom.web import pages
+from taskloom.web import board_reads
 from taskloom_core.serving.served_workspace import ServedWorkspace
 from taskloom_core.serving.tokens import Identity
 from taskloom_core.store.connection import Server
@@ -76,7 +76,7 @@ async def test_a_containers_result_is_read_only_as_far_as_it_is_shown(tasks):
     last = await meter.use("getTodo", id="t1", field="result", offset=4_000_000)
     assert last["text"] == json.dumps(tasks.get("t1").result, separators=(",", ":"))[4_000_000:]
     meter.bytes = 0
-    assert pages.task(meter.call, {"id": "t1"})["result"].endswith("`taskloom show` has the rest.")
+    assert board_reads.task(meter.call, {"id": "t1"})["result"].endswith("`taskloom show` has the rest.")
     assert meter.bytes < 210_000
 
 

@@ -8,8 +8,8 @@ from support.clients import over_http, over_stdio, token_for
 from support.programs import gateway, taskloom, taskloom_json
 from support.waiting import until
 from taskloom import ConflictError, NotFoundError, Orchestrator
-from taskloom_core.claiming import mcp_clients
-from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.claiming import client_presence
+from taskloom_core.claiming.client_presence import Client
 from taskloom_core.model.parsing import parse
 from taskloom_core.serving.served_workspace import ServedWorkspace
 from taskloom_core.serving.tokens import Identity
@@ -100,7 +100,7 @@ async def test_two_gateways_keep_their_own_work_and_a_new_one_takes_up_a_killed_
                 assert (await early.TODO(action="list"))["todos"] == []
             finally:
                 process.kill()
-            until(lambda: not mcp_clients.live(tasks.engine, [a_id], None))
+            until(lambda: not client_presence.live(tasks.engine, [a_id], None))
         async with over_stdio(*flags) as restarted:
             assert (await restarted.get_current_task())["task"]["title"] == "A's first"
             assert pairs(await restarted.TODO(action="list"))[0] == ("1", "a1")

@@ -5,7 +5,7 @@ import copy
 from pydantic_core import from_json
 
 from taskloom import Orchestrator
-from taskloom_core.admin.snapshot import Record
+from taskloom_core.admin.raw_keys import Record
 
 # Of the many requests and tickets, the checker reads only the names.
 _READ_ALL = """

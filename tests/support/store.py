@@ -1,7 +1,7 @@
 import random
 
-from taskloom_core.admin.audit import Audit
-from taskloom_core.admin.snapshot import Snapshot
+from taskloom_core.admin.invariants import Audit
+from taskloom_core.admin.raw_keys import Snapshot
 from taskloom_core.store.sweeper import sweep
 
 

@@ -20,7 +20,7 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from taskloom_core import InvalidInputError, StoreError
-from taskloom_core.serving.shared_keys import SharedSet
+from taskloom_core.serving.gateway_shared_state import SharedSet
 from taskloom_core.serving.tokens import Identity, digest
 from taskloom_mcp.events.hub import News
 from taskloom_mcp.gateway import Context, Gateway

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from mcp.server.stdio import stdio_server
 
 from taskloom_core import UnavailableError
-from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.claiming.client_presence import Client
 from taskloom_core.model import limits
 from taskloom_core.projects.settings import Settings
 from taskloom_core.serving.tokens import Identity

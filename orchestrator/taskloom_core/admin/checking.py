@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from taskloom_core.admin.audit import Audit, Problem
-from taskloom_core.admin.snapshot import Snapshot
+from taskloom_core.admin.invariants import Audit, Problem
+from taskloom_core.admin.raw_keys import Snapshot
 from taskloom_core.store.connection import redact
 from taskloom_core.store.engine import Engine
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from taskloom_core.admin.snapshot import STANDINGS, TEXTS, Record, Snapshot
+from taskloom_core.admin.raw_keys import STANDINGS, TEXTS, Record, Snapshot
 from taskloom_core.reading.listing import cursor_after
 from taskloom_core.store.wire.encode_tasks import PRIORITY_NAMES
 

@@ -2,8 +2,8 @@
 
 import redis
 
-from taskloom_core.admin.audit import Audit
-from taskloom_core.admin.snapshot import Snapshot
+from taskloom_core.admin.invariants import Audit
+from taskloom_core.admin.raw_keys import Snapshot
 from taskloom_core.model.errors import ConflictError, StuckOperationError
 from taskloom_core.store.engine import Engine
 

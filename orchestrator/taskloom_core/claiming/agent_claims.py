@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from taskloom_core.claiming import mcp_clients
-from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.claiming import client_presence
+from taskloom_core.claiming.client_presence import Client
 from taskloom_core.memory.operations import MemoryOperations
 from taskloom_core.model.errors import ConflictError, InvalidInputError
 from taskloom_core.model.inputs import ClaimRequest
@@ -68,8 +68,8 @@ class Delivery:
 
 def gone_gateways(store: Store, client_ids: Iterable[str], asker: Client | None) -> Steps[set[str]]:
     """Those of the clients whose claims are abandoned. Any other kind keeps its claims until their leases lapse."""
-    gateways = set(filter(mcp_clients.is_gateway, client_ids))
-    return gateways - (yield from mcp_clients.live.steps(store, gateways, asker))
+    gateways = set(filter(client_presence.is_gateway, client_ids))
+    return gateways - (yield from client_presence.live.steps(store, gateways, asker))
 
 
 def taker(store: Store, user: str, client: Client | None, agent: str | None) -> dict[str, Any]:

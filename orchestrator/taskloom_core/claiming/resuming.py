@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from taskloom_core.claiming import agent_claims
 from taskloom_core.claiming.agent_claims import LIBRARY, Delivery
-from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.claiming.client_presence import Client
 from taskloom_core.model.errors import ConflictError, NotFoundError
 from taskloom_core.model.outputs import Briefing
 from taskloom_core.reading import listing

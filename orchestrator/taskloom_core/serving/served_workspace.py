@@ -1,10 +1,10 @@
 """One workspace, for a process that serves it to many users."""
 
-from taskloom_core.claiming.mcp_clients import Client, Presence
+from taskloom_core.claiming.client_presence import Client, Presence
 from taskloom_core.client import Orchestrator
 from taskloom_core.projects.places import NOWHERE, Place
+from taskloom_core.serving.gateway_shared_state import SharedFlag, SharedSet
 from taskloom_core.serving.paused_workspaces import TurnTakingEngine
-from taskloom_core.serving.shared_keys import SharedFlag, SharedSet
 from taskloom_core.store.connection import Server
 from taskloom_core.store.event_feed import Feed
 from taskloom_core.store.sweeper import Sweeper

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 from pydantic_core import from_json
 
-from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.claiming.client_presence import Client
 from taskloom_core.model.errors import NotFoundError
 from taskloom_core.model.inputs import Input, Name
 from taskloom_core.model.outputs import Output

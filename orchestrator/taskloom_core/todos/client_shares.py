@@ -12,8 +12,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
-from taskloom_core.claiming import mcp_clients
-from taskloom_core.claiming.mcp_clients import Client
+from taskloom_core.claiming import client_presence
+from taskloom_core.claiming.client_presence import Client
 from taskloom_core.model.errors import ConflictError, NotFoundError, StoreError
 from taskloom_core.todos.client_succession import Predecessor, Succession
 from taskloom_core.todos.private_lists import Item, Outline, Space, usable_labels
@@ -47,7 +47,7 @@ class Share:
     @cached_property
     def _live_others(self) -> set[str]:
         others = {*(item.owner for item in self.outline), *self.outline.foci} - {self._me, _NO_CLIENT}
-        live = mcp_clients.live(self._space.engine, map(_client_of, others), self.client)
+        live = client_presence.live(self._space.engine, map(_client_of, others), self.client)
         return {owner for owner in others if _client_of(owner) in live}
 
     @cached_property
@@ -216,7 +216,7 @@ class SharedSpace:
     def __init__(self, space: Space, client: Client | None, *, takes_up: bool = True) -> None:
         self._space, self._client, self._takes_up = space, client, takes_up
         if client:
-            mcp_clients.note_call(space.engine, client)
+            client_presence.note_call(space.engine, client)
 
     def _share(self, space: Space) -> Share:
         return Share(space, space.read(), self._client)
@@ -256,14 +256,14 @@ class SharedSpace:
         engine, sibling = self._space.engine, self._share(self._space.sibling)
         outlines = [one.outline for one in (share, sibling) if one.needs_predecessor]
         owners = dict.fromkeys(_client_of(owner) for outline in outlines for owner in _owners(outline) if owner)
-        live = mcp_clients.live(engine, owners, self._client)
+        live = client_presence.live(engine, owners, self._client)
         if not (gone := [owner for owner in owners if owner not in live]):
             return False
         settled = {_client_of(owner) for one in (share, sibling) for owner in one.outline.foci}
         unfinished = {_client_of(item.owner) for outline in outlines for item in outline if item.is_open}
         succession = Succession(engine, self._space.user, self._client)
         while (predecessor := succession.choose(gone, unfinished, settled)) and (predecessor.is_certain or is_looking):
-            if mcp_clients.reserve(engine, predecessor.id, self._client):
+            if client_presence.reserve(engine, predecessor.id, self._client):
                 for space in (self._space, self._space.sibling):
                     # One that looks is given it by `take_up`, with whatever else is free.
                     is_shown = is_looking and space is self._space

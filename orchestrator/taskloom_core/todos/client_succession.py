@@ -8,8 +8,8 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from taskloom_core.claiming import mcp_clients
-from taskloom_core.claiming.mcp_clients import Client, Visit
+from taskloom_core.claiming import client_presence
+from taskloom_core.claiming.client_presence import Client, Visit
 from taskloom_core.store.engine import Engine
 
 RESTART_SECONDS = 600  # for this long after a client has left, its work waits for its restart
@@ -27,13 +27,13 @@ class Succession:
 
     def __init__(self, engine: Engine, user: str, asker: Client | None) -> None:
         self._engine, self._asker, self._now = engine, asker, time.time()
-        self._visits = mcp_clients.visits(engine, user)
+        self._visits = client_presence.visits(engine, user)
         self._mine = self._visits.pop(asker.id, None) if asker else None
 
     def is_forsaken(self, gone: str) -> bool:
         if visit := self._visits.get(gone):
             return self._now - visit.last_seen > FORSAKEN_SECONDS
-        return mcp_clients.is_gateway(gone)  # so long ago that its visit is forgotten
+        return client_presence.is_gateway(gone)  # so long ago that its visit is forgotten
 
     def may_restart(self, gone: str) -> bool:
         """Whether a new client may yet come for its work. A token's client comes back as itself."""
@@ -62,7 +62,7 @@ class Succession:
     def _neighbours(self, visit: Visit) -> tuple[list[Visit], list[Visit]]:
         """The others that ran in its directory: those that are still there, and those that have gone."""
         others = [one for one in self._visits.values() if one.directory == visit.directory and one is not visit]
-        live = mcp_clients.live(self._engine, (one.client for one in others), self._asker)
+        live = client_presence.live(self._engine, (one.client for one in others), self._asker)
         return [one for one in others if one.client in live], [one for one in others if one.client not in live]
 
     def _has_rival(self, visit: Visit, with_work: list[str], settled: Collection[str]) -> bool:
@@ -70,7 +70,7 @@ class Succession:
         assert self._mine
         live, gone = self._neighbours(visit)
         silent_since = min(self._mine.started, self._now - _SILENT_SECONDS)
-        orderly = mcp_clients.left_in_good_order(self._engine, [one.client for one in (visit, *gone)])
+        orderly = client_presence.left_in_good_order(self._engine, [one.client for one in (visit, *gone)])
 
         def end_of(one: Visit) -> float:
             return one.last_seen if one.client in orderly else one.last_seen + _SILENT_SECONDS

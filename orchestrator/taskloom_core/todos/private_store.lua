@@ -47,16 +47,5 @@ for field, value in pairs(change.header) do
   redis.call('HSET', header, field, value)
 end
 redis.call('SADD', prefix .. 'private:spaces', change.space)
-redis.call(
-  'XADD',
-  prefix .. 'events',
-  'MAXLEN',
-  '~',
-  KEPT_EVENTS,
-  '*',
-  'tasks',
-  '',
-  'groups',
-  change.space
-)
+redis.call('XADD', prefix .. 'events', 'MAXLEN', '~', KEPT_EVENTS, '*', 'tasks', '', 'groups', change.space)
 return 1

@@ -3,7 +3,7 @@
 import pytest
 
 from taskloom import ConflictError, Orchestrator, StaleClaimError
-from taskloom_core.claiming.mcp_clients import Client, Presence
+from taskloom_core.claiming.client_presence import Client, Presence
 
 
 @pytest.fixture

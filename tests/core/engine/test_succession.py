@@ -8,7 +8,7 @@ import pytest
 
 from support.store import problems
 from taskloom import Orchestrator, TaskloomError
-from taskloom_core.claiming.mcp_clients import Client, Presence
+from taskloom_core.claiming.client_presence import Client, Presence
 from taskloom_core.model.parsing import parse
 from taskloom_core.projects.places import Place, directory_entry
 from taskloom_core.serving.served_workspace import ServedWorkspace

@@ -15,7 +15,7 @@ from taskloom_core import InvalidInputError
 from taskloom_core.model import limits
 from taskloom_core.model.inputs import HANDLER_PATTERN
 from taskloom_core.model.parsing import explain
-from taskloom_workers.handlers import marks, module_loading
+from taskloom_workers.handlers import decorator, module_loading
 from taskloom_workers.handlers.outcomes import PermanentError
 from taskloom_workers.handlers.runnable import Runnable
 from taskloom_workers.runtime.context import TaskContext
@@ -53,7 +53,7 @@ def handler(
             raise TypeError(f'A {type(function).__name__} has no name of its own. Write handler(name="...")')
         if not re.match(HANDLER_PATTERN, chosen):
             raise ValueError(f"{chosen!r} can't name a handler: use ASCII letters, digits and _.-")
-        marked: Function = marks.mark(function, marks.Options(chosen, timeout, max_attempts, process))
+        marked: Function = decorator.mark(function, decorator.Options(chosen, timeout, max_attempts, process))
         return marked
 
     return mark if function is None else mark(function)
@@ -91,7 +91,7 @@ def _signature(function: Callable[..., Any]) -> tuple[TypeAdapter[Any], str | No
 
 
 def _runnable(function: Callable[..., Any]) -> Runnable:
-    options = marks.options_of(function)
+    options = decorator.options_of(function)
     assert options
     name, timeout, max_attempts, process = options
     try:
@@ -133,7 +133,7 @@ def load(sources: list[str], project: Path) -> Iterator[Runnable]:
     seen: set[object] = set()
     for source in sources:
         try:
-            found = marks.find(module_loading.load(source, project))
+            found = decorator.find(module_loading.load(source, project))
             runnables = [_runnable(function) for function in found if function not in seen]
         except InvalidInputError:
             raise

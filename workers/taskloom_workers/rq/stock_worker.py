@@ -12,7 +12,7 @@ from taskloom_core.projects.settings import Settings
 from taskloom_core.store.connection import Server
 from taskloom_core.store.engine import Engine
 from taskloom_workers.handlers.outcomes import HandlerError
-from taskloom_workers.supervisor.child_process import Options
+from taskloom_workers.supervisor.child_handle import Options
 from taskloom_workers.supervisor.supervisor import Supervisor
 
 _FAILED_TICKET_LIFE = 7 * 86_400

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-CHILD_MODULE = "taskloom_workers.supervisor.child"
+CHILD_MODULE = "taskloom_workers.supervisor.child_main"
 
 
 def is_inside_task() -> bool:

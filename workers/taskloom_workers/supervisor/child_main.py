@@ -27,7 +27,7 @@ from taskloom_workers.runtime import event_loops, forks, process_setup
 from taskloom_workers.runtime.process_state import ProcessState
 from taskloom_workers.runtime.slots import Slots
 from taskloom_workers.supervisor import reaper
-from taskloom_workers.supervisor.child_process import Options
+from taskloom_workers.supervisor.child_handle import Options
 from taskloom_workers.supervisor.messages import Link
 from taskloom_workers.supervisor.moved_checkout import has_moved
 

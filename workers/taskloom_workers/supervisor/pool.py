@@ -11,7 +11,7 @@ from taskloom_core.projects.settings import Settings
 from taskloom_core.store.connection import Server
 from taskloom_core.store.engine import Engine
 from taskloom_core.store.sweeper import Sweeper
-from taskloom_workers.supervisor.child_process import Options
+from taskloom_workers.supervisor.child_handle import Options
 from taskloom_workers.supervisor.moved_checkout import Whereabouts
 from taskloom_workers.supervisor.supervisor import Supervisor
 

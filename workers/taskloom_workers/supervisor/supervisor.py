@@ -23,7 +23,7 @@ from taskloom_core.store.engine import Engine
 from taskloom_core.store.sweeper import Sweeper
 from taskloom_workers.rq.registration import RqWorker
 from taskloom_workers.supervisor import awake_clock
-from taskloom_workers.supervisor.child_process import ChildProcess, Options
+from taskloom_workers.supervisor.child_handle import ChildProcess, Options
 from taskloom_workers.supervisor.moved_checkout import has_moved
 
 log = logging.getLogger("taskloom.worker")

@@ -4,18 +4,18 @@ local call = require('runtime.call')
 local keys = require('runtime.keys')
 local numbers = require('runtime.numbers')
 
-local figures = { DURATIONS = { 10, 100, 1000, 10000, 60000, 600000, 3600000 } }
+local attempt_metrics = { DURATIONS = { 10, 100, 1000, 10000, 60000, 600000, 3600000 } }
 
-local DURATIONS, digits = figures.DURATIONS, numbers.digits
+local DURATIONS, digits = attempt_metrics.DURATIONS, numbers.digits
 
 ---@type table<string, integer>?
 local tally
 
-function figures.open() tally = nil end
+function attempt_metrics.open() tally = nil end
 
 ---@param task Task
 ---@param outcome string
-function figures.count(task, outcome)
+function attempt_metrics.count(task, outcome)
   local took, bucket, handler = call.now - task.started, 1, task.handler
   while DURATIONS[bucket] and took > DURATIONS[bucket] do
     bucket = bucket + 1
@@ -26,11 +26,11 @@ function figures.count(task, outcome)
   if took > 0 then tally[handler] = (tally[handler] or 0) + took end
 end
 
-function figures.flush()
+function attempt_metrics.flush()
   if not tally then return end
   for figure, amount in pairs(tally) do
     redis.call('HINCRBY', keys.named.figures, figure, digits[amount])
   end
 end
 
-return figures
+return attempt_metrics

@@ -2,7 +2,7 @@
 local call = require('runtime.call')
 local constants = require('constants')
 local direct = require('runtime.direct')
-local figures = require('model.figures')
+local attempt_metrics = require('model.attempt_metrics')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
 local records = require('model.records')
@@ -75,7 +75,7 @@ end
 function attempts.close(task, outcome, problem, traceback)
   local entry = attempts.entry(task, outcome, call.now)
   entry.error, entry.traceback = problem, traceback
-  figures.count(task, outcome)
+  attempt_metrics.count(task, outcome)
   add_to_history(task, entry)
   if problem then attempts.set_error(task, problem) end
   attempts.drop_claim(task)

@@ -2,7 +2,7 @@
 local budget = require('runtime.budget')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 local state_index = require('model.state_index')
 local states = require('model.states')
@@ -160,8 +160,8 @@ end
 ---@return string
 local function describe(task)
   local problem = task.state == 'failed' and hashes.get('error', task.id)
-  if problem then return labels.of(task) .. ', which failed (' .. labels.brief(problem, 200) .. ')' end
-  return labels.of(task) .. ', which is ' .. task.state
+  if problem then return message_names.of(task) .. ', which failed (' .. message_names.brief(problem, 200) .. ')' end
+  return message_names.of(task) .. ', which is ' .. task.state
 end
 
 ---@param tasks Task[]

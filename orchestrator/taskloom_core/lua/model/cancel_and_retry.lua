@@ -4,24 +4,24 @@ local call = require('runtime.call')
 local container_counts = require('model.container_counts')
 local continuations = require('runtime.continuations')
 local gate = require('model.gate')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 local scratch = require('runtime.scratch')
 local states = require('model.states')
 local tickets = require('rq.tickets')
 local walks = require('model.walks')
 
-local retries = {}
+local cancel_and_retry = {}
 
 ---Cancels a task, or what is unfinished in a container.
 ---@param task Task
-function retries.cancel(task)
+function cancel_and_retry.cancel(task)
   if states.is_closed[task.state] then return end
   if task.counts then
     task.extra.cancelled = true
     records.touch(task)
     container_counts.recount(task)
-    walks.each('children', task.id, retries.cancel)
+    walks.each('children', task.id, cancel_and_retry.cancel)
   elseif states.has_ended[task.state] then
     -- It stays failed, but neither a late result nor RQ's requeue can bring it back.
     attempts.revoke(task, 'cancelled')
@@ -35,7 +35,7 @@ end
 
 ---@param dependent Task
 ---@param id string the task that is being reopened
-function retries.refuse_if_started(dependent, id)
+function cancel_and_retry.refuse_if_started(dependent, id)
   local goes_too = scratch.marked('reset', dependent.id) or scratch.marked('doomed', dependent.id)
   if goes_too or not scratch.mark('checked', dependent.id) then return end
   if states.has_started[dependent.state] or dependent.extra.expanded then
@@ -43,19 +43,19 @@ function retries.refuse_if_started(dependent, id)
       'conflict',
       string.format(
         "%s can't be reopened: %s depends on it and is %s. Reset it with resetDependents to redo both.",
-        labels.of(records.get(id)),
-        labels.of(dependent),
+        message_names.of(records.get(id)),
+        message_names.of(dependent),
         dependent.state
       )
     )
   end
-  walks.each('children', dependent.id, retries.refuse_if_started, id)
+  walks.each('children', dependent.id, cancel_and_retry.refuse_if_started, id)
 end
 
 ---Visits the dependents of every completed task that would reopen along with this one.
 ---@param task Task|false
 ---@param visit Visitor
-function retries.each_built_on(task, visit)
+function cancel_and_retry.each_built_on(task, visit)
   while task and scratch.mark('reopened', task.id) do
     if states.releases_dependents[task.state] then walks.each('dependents', task.id, visit, task.id) end
     task = records.parent(task)
@@ -64,11 +64,13 @@ end
 
 ---Refuses if reopening the task would pull anything from under work that has started.
 ---@param task Task
-function retries.require_nothing_built_on(task) retries.each_built_on(task, retries.refuse_if_started) end
+function cancel_and_retry.require_nothing_built_on(task)
+  cancel_and_retry.each_built_on(task, cancel_and_retry.refuse_if_started)
+end
 
 ---Makes a task that has ended available again. For a completed one, call `require_nothing_built_on` in an earlier phase.
 ---@param task Task
-function retries.reopen(task)
+function cancel_and_retry.reopen(task)
   gate.apply(task, 'retry', gate.ENGINE)
   container_counts.revive(task)
   gate.offer(task)
@@ -76,15 +78,15 @@ end
 
 ---Reopens a failed or cancelled task, or all such tasks in a container.
 ---@param task Task
-function retries.retry(task)
+function cancel_and_retry.retry(task)
   if not task.counts then
-    if states.is_stopped[task.state] then retries.reopen(task) end
+    if states.is_stopped[task.state] then cancel_and_retry.reopen(task) end
   elseif not states.releases_dependents[task.state] then
     if task.extra.verdict == 'failed' then attempts.clear(task) end
     container_counts.revive(task)
     container_counts.recount(task)
-    walks.each('children', task.id, retries.retry)
+    walks.each('children', task.id, cancel_and_retry.retry)
   end
 end
 
-return retries
+return cancel_and_retry

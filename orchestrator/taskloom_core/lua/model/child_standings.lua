@@ -6,11 +6,11 @@
 ---@alias Standing 'pending'|'ready'|'running'|'paused'|'failed'|'completed'|'cancelled'
 ---@alias Counts table<Standing, integer>
 
-local standings = {}
+local child_standings = {}
 
 ---A ready or scheduled task has none here, since that depends on whether it has been tried.
 ---@type table<State, Standing>
-standings.OF_LEAF = {
+child_standings.OF_LEAF = {
   pending = 'pending',
   running = 'running',
   verifying = 'running',
@@ -21,7 +21,7 @@ standings.OF_LEAF = {
 
 ---@param container Task
 ---@return boolean
-function standings.are_children_done(container)
+function child_standings.are_children_done(container)
   local counts = container.counts or {}
   local open = counts.running + counts.pending + counts.ready + counts.paused + counts.failed
   return open == 0 and (counts.completed > 0 or container.extra.closed == true) and not container.extra.reopened
@@ -29,15 +29,15 @@ end
 
 ---@param task Task
 ---@return Standing
-function standings.of(task)
+function child_standings.of(task)
   local counts, extra = task.counts, task.extra
   if not counts then
-    return standings.OF_LEAF[task.state] or (task.attempts > 0 and 'running' or 'ready')
+    return child_standings.OF_LEAF[task.state] or (task.attempts > 0 and 'running' or 'ready')
   elseif extra.cancelled then
     return 'cancelled'
   elseif counts.running > 0 then
     return 'running'
-  elseif standings.are_children_done(task) then
+  elseif child_standings.are_children_done(task) then
     if not extra.verify or extra.verdict == 'verified' then return 'completed' end
     return extra.verdict == 'failed' and 'failed' or 'running'
   end
@@ -53,12 +53,12 @@ end
 ---The state that a container's children give it.
 ---@param container Task
 ---@return State
-function standings.state_of(container)
+function child_standings.state_of(container)
   local standing = container.standing
-  if standing == 'running' and standings.are_children_done(container) then return 'verifying' end
+  if standing == 'running' and child_standings.are_children_done(container) then return 'verifying' end
   if standing == 'paused' and container.waits == 0 then return 'running' end
   if standing == 'paused' or standing == 'ready' then return 'pending' end
   return standing --[[@as State]]
 end
 
-return standings
+return child_standings

@@ -3,11 +3,11 @@
 local continuations = require('runtime.continuations')
 local hashes = require('runtime.hashes')
 local records = require('model.records')
-local standings = require('model.standings')
+local child_standings = require('model.child_standings')
 
 local container_counts = {}
 
-local find, LEAF_STANDING = records.find, standings.OF_LEAF
+local find, LEAF_STANDING = records.find, child_standings.OF_LEAF
 
 ---@type fun(id: string)
 local settle
@@ -28,8 +28,10 @@ end
 ---@param container Task
 local function drop_outdated(container)
   local extra = container.extra
-  if extra.cancelled or not standings.are_children_done(container) then extra.closed = nil end
-  if extra.verdict and not standings.are_children_done(container) then container_counts.drop_verdict(container) end
+  if extra.cancelled or not child_standings.are_children_done(container) then extra.closed = nil end
+  if extra.verdict and not child_standings.are_children_done(container) then
+    container_counts.drop_verdict(container)
+  end
   records.touch(container)
 end
 
@@ -39,7 +41,7 @@ end
 local function review(container, counts)
   local extra = container.extra
   if (extra.closed or extra.verdict) and not continuations.run.args.restoring then drop_outdated(container) end
-  local standing = counts.running > 0 and not extra.cancelled and 'running' or standings.of(container)
+  local standing = counts.running > 0 and not extra.cancelled and 'running' or child_standings.of(container)
   local stays_running = standing == 'running' and container.state == 'running' and counts.running + counts.ready > 0
   if not (stays_running or container.unsettled) then
     container.unsettled = true

@@ -7,7 +7,7 @@ local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local holds = require('model.holds')
 local id_lists = require('runtime.id_lists')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 local state_index = require('model.state_index')
 local states = require('model.states')
@@ -77,7 +77,7 @@ function containers.require_open(parent, levels, token)
   if not token and (states.is_closed[state] or has_own_work_ended) then
     call.refuse(
       'conflict',
-      labels.of(parent) .. " can't take subtasks: it is " .. state .. '. Reopen or retry it first.'
+      message_names.of(parent) .. " can't take subtasks: it is " .. state .. '. Reopen or retry it first.'
     )
   end
   containers.require_depth(depth_of(parent) + levels)

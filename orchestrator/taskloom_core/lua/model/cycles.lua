@@ -7,7 +7,7 @@
 local call = require('runtime.call')
 local continuations = require('runtime.continuations')
 local hashes = require('runtime.hashes')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 local scratch = require('runtime.scratch')
 local walks = require('model.walks')
@@ -27,7 +27,7 @@ local function refuse(node)
   local path, last = {}, nil
   while node ~= '' and #path <= MOST_SHOWN do
     local id = string.sub(node, 2)
-    if id ~= last then path[#path + 1] = labels.of(records.get(id)) end
+    if id ~= last then path[#path + 1] = message_names.of(records.get(id)) end
     last, node = id, scratch.marked('reached:', node) or ''
   end
   if node ~= '' then path[#path + 1] = '...' end

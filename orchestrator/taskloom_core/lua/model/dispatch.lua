@@ -6,11 +6,11 @@ local checkouts = require('model.checkouts')
 local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local layout = require('rq.layout')
-local loads = require('rq.loads')
+local queue_counts = require('rq.queue_counts')
 local numbers = require('runtime.numbers')
 local rate_limits = require('model.rate_limits')
 local records = require('model.records')
-local retries = require('model.retries')
+local cancel_and_retry = require('model.cancel_and_retry')
 local sessions = require('model.sessions')
 local tickets = require('rq.tickets')
 
@@ -41,7 +41,7 @@ function dispatch.routes(handlers, checkout)
   for _, handler in ipairs(handlers) do
     is_offered[handler] = true
   end
-  for _, aside in ipairs(loads.aside()) do
+  for _, aside in ipairs(queue_counts.aside()) do
     if is_offered[aside.handler] and checkouts.allows(aside.checkout, aside.handler, checkout) then
       routes[#routes + 1], handler_of[aside.route] = aside.route, aside.handler
     end
@@ -97,7 +97,7 @@ end
 local function pass_over(task, offer, claimed)
   local owner = checkouts.of(task)
   if task.ticket == 'failed' then
-    retries.reopen(task) -- someone has requeued it through RQ
+    cancel_and_retry.reopen(task) -- someone has requeued it through RQ
   elseif owner and owner ~= offer.checkout and not checkouts.allows(owner, task.handler, offer.checkout) then
     tickets.set(task, 'queued', owner)
     records.touch(task)
@@ -122,13 +122,13 @@ local function share(routes, handler_of, priority, free, allowed)
   local shares, room, running = {}, {}, {}
   for _, route in ipairs(routes) do
     local handler = handler_of[route] or route
-    shares[route], room[handler], running[handler] = 0, allowed[handler], loads.running(handler)
+    shares[route], room[handler], running[handler] = 0, allowed[handler], queue_counts.running(handler)
   end
   for _ = 1, free do
     local best, best_handler
     for _, route in ipairs(routes) do
       local handler = handler_of[route] or route
-      local has_room = room[handler] > 0 and shares[route] < loads.of(route)[priority]
+      local has_room = room[handler] > 0 and shares[route] < queue_counts.of(route)[priority]
       if has_room and (not best or running[handler] < running[best_handler]) then
         best, best_handler = route, handler
       end
@@ -199,7 +199,7 @@ function dispatch.claim(claiming)
   if offered[2] then hashes.preload('load', offered) end
   for i = 1, #offered do
     local route = offered[i <= set_aside and i or set_aside + (i + claiming.number) % count + 1] -- ties go to each in turn
-    local load = loads.if_any(route)
+    local load = queue_counts.if_any(route)
     local waiting = load and load[1] + load[2] + load[3] or 0
     if load and waiting > 0 then
       local handler, wait = handler_of[route] or route, nil
@@ -215,7 +215,7 @@ function dispatch.claim(claiming)
     for i = 1, #routes do
       local route = routes[i]
       local handler = handler_of[route] or route
-      local wanted = min(shares and shares[route] or free, loads.of(route)[priority], allowed[handler])
+      local wanted = min(shares and shares[route] or free, queue_counts.of(route)[priority], allowed[handler])
       if wanted > 0 then allowed[handler] = allowed[handler] - take(claiming, route, priority, wanted) end
       if claiming.is_full then return end
     end

@@ -4,9 +4,9 @@ local attempts = require('model.attempts')
 local call = require('runtime.call')
 local constants = require('constants')
 local container_counts = require('model.container_counts')
-local figures = require('model.figures')
+local attempt_metrics = require('model.attempt_metrics')
 local hashes = require('runtime.hashes')
-local standings = require('model.standings')
+local child_standings = require('model.child_standings')
 local states = require('model.states')
 
 ---@class Actor
@@ -56,7 +56,7 @@ local function succeed(task, actor, result)
     attempts.close(task, 'completed')
     return 'verifying'
   end
-  figures.count(task, 'completed')
+  attempt_metrics.count(task, 'completed')
   attempts.drop_claim(task)
   return 'completed'
 end
@@ -254,7 +254,7 @@ local events = {
 
   -- Containers
 
-  settle = { from = STORED, by = 'engine', on = 'container', to = STORED, effect = standings.state_of },
+  settle = { from = STORED, by = 'engine', on = 'container', to = STORED, effect = child_standings.state_of },
   -- It has lost its last child, and is work again.
   empty = {
     from = set('pending', 'scheduled', 'ready', 'running', 'verifying', 'failed'),

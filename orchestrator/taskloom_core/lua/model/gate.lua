@@ -6,9 +6,9 @@ local container_counts = require('model.container_counts')
 local continuations = require('runtime.continuations')
 local events = require('model.events')
 local holds = require('model.holds')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
-local standings = require('model.standings')
+local child_standings = require('model.child_standings')
 local states = require('model.states')
 local tickets = require('rq.tickets')
 
@@ -35,7 +35,7 @@ local function refuse_stale(task)
     'stale_claim',
     string.format(
       'The claim on %s is no longer held: the task is %s%s. Stop working on it, and claim another.',
-      labels.of(task),
+      message_names.of(task),
       task.state,
       holder
     )
@@ -53,7 +53,7 @@ function gate.require_claim(task, token)
       'conflict',
       string.format(
         '%s is claimed by %s. Pass its claimToken, or cancel or reset the task to revoke the claim.',
-        labels.of(task),
+        message_names.of(task),
         task.holder
       )
     )
@@ -65,7 +65,7 @@ end
 ---@param verb string
 function gate.require_unheld(task, verb)
   local why = (task.waits > 0 or task.extra.held_by) and holds.explain(task)
-  if why then call.refuse('blocked', labels.of(task) .. " can't " .. verb .. ': ' .. why) end
+  if why then call.refuse('blocked', message_names.of(task) .. " can't " .. verb .. ': ' .. why) end
 end
 
 ---@param task Task
@@ -74,7 +74,7 @@ function gate.refuse_move(task, goal)
   local way_out = WAY_OUT[task.state] or holds.explain(task) or ''
   call.refuse(
     'conflict',
-    string.format("%s is %s, so it can't be set to %s. %s", labels.of(task), task.state, goal, way_out)
+    string.format("%s is %s, so it can't be set to %s. %s", message_names.of(task), task.state, goal, way_out)
   )
 end
 
@@ -173,7 +173,7 @@ function gate.settle(id)
   local task = records.find(id)
   if not task or not task.counts then return end
   task.unsettled = false
-  if standings.state_of(task) == task.state then return end
+  if child_standings.state_of(task) == task.state then return end
   gate.apply(task, 'settle', ENGINE)
   if releases[task.state] then continuations.report('auto_completed', id) end
 end

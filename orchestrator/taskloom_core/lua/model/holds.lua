@@ -34,7 +34,9 @@ function holds.use(found)
   end)
   for _, hold in ipairs(kinds) do
     by_name[hold.name] = hold
-    if hold.text then holds.texts[hold.text], holds.asks_every_task = true, true end
+    if hold.text then
+      holds.texts[hold.text], holds.asks_every_task = true, true
+    end
     holds.release_watchers[#holds.release_watchers + 1] = hold.on_release_change
   end
 end

@@ -2,7 +2,7 @@
 local call = require('runtime.call')
 local direct = require('runtime.direct')
 local keys = require('runtime.keys')
-local loads = require('rq.loads')
+local queue_counts = require('rq.queue_counts')
 local numbers = require('runtime.numbers')
 local writes = require('runtime.writes')
 
@@ -16,7 +16,7 @@ local MINUTE = 60000
 function rate_limits.allowance(handler)
   local limit, allowed = call.limits[handler], math.huge
   if not limit then return allowed end
-  if limit.concurrency then allowed = limit.concurrency - loads.running(handler) end
+  if limit.concurrency then allowed = limit.concurrency - queue_counts.running(handler) end
   if not limit.per_minute then return allowed end
   local key, since = keys.of('starts', handler), '(' .. numbers.text(call.now - MINUTE)
   local left = limit.per_minute - direct.call('ZCOUNT', key, since, '+inf')

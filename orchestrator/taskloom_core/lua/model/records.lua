@@ -4,7 +4,7 @@ local budget = require('runtime.budget')
 local call = require('runtime.call')
 local hashes = require('runtime.hashes')
 local record_text = require('model.record_text')
-local standings = require('model.standings')
+local child_standings = require('model.child_standings')
 local state_index = require('model.state_index')
 
 ---@class Task
@@ -93,7 +93,7 @@ local records = {}
 
 local MOST_TABLES_KEPT = 500
 local decode, counts_of = record_text.decode, record_text.counts
-local peek, lane_of, LEAF_STANDING = hashes.peek, state_index.lane_of, standings.OF_LEAF
+local peek, lane_of, LEAF_STANDING = hashes.peek, state_index.lane_of, child_standings.OF_LEAF
 
 ---@type table<string, Task|false>, Task[]
 local loaded, changed = {}, {}
@@ -128,7 +128,7 @@ local function parse(id, text)
   task.created, task.changed, task.holder, task.started = created, created + row[12], row[13], created + row[14]
   task.token, task.due, task.extra, task.directory = row[15], row[16], row[17], row[18] or ''
   task.counts, task.stored, task.touched = counts, row, false
-  task.standing = counts and standings.of(task) or LEAF_STANDING[state] or (row[8] > 0 and 'running' or 'ready')
+  task.standing = counts and child_standings.of(task) or LEAF_STANDING[state] or (row[8] > 0 and 'running' or 'ready')
   task.lane = lane_of(task)
   budget.spent = budget.spent + 0.6
   return task

@@ -4,7 +4,7 @@ local call = require('runtime.call')
 local continuations = require('runtime.continuations')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 local scratch = require('runtime.scratch')
 local texts = require('model.texts')
@@ -52,9 +52,9 @@ function result_positions.check_dependent(dependent, container_id)
           'conflict',
           string.format(
             '%s refers to a position in the result of %s, which would shift without %s. Cancel it instead, which keeps its place, or change that reference.',
-            labels.of(dependent),
-            labels.of(records.get(container_id)),
-            labels.of(leaving)
+            message_names.of(dependent),
+            message_names.of(records.get(container_id)),
+            message_names.of(leaving)
           )
         )
       end

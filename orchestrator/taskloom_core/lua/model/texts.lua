@@ -3,7 +3,7 @@ local call = require('runtime.call')
 local constants = require('constants')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local numbers = require('runtime.numbers')
 local records = require('model.records')
 local state_index = require('model.state_index')
@@ -59,7 +59,7 @@ function texts.add_note(task, author, text)
       'invalid',
       string.format(
         '%s has no room for that note: a task can have %d notes, of %d bytes in all.',
-        labels.of(task),
+        message_names.of(task),
         constants.MOST_NOTES,
         constants.MOST_NOTE_BYTES
       )

@@ -21,7 +21,7 @@ local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
 local keys = require('runtime.keys')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local numbers = require('runtime.numbers')
 local records = require('model.records')
 local scratch = require('runtime.scratch')
@@ -63,7 +63,7 @@ local function add_rest(task, rest, args)
     containers.name_group(task, rest.group ~= '' and rest.group or nil)
   elseif rest.container and task.parent == '' then
     task.extra.last_order = args.count - 1
-    containers.name_group(task, args.again and labels.brief(args.name, 100) .. '-' .. task.id or args.name)
+    containers.name_group(task, args.again and message_names.brief(args.name, 100) .. '-' .. task.id or args.name)
     if args.name then set('fingerprints', task.id, args.fingerprint) end
   end
   if rest.container then containers.make_container(task) end

@@ -8,7 +8,7 @@ local event_stream = require('runtime.event_stream')
 local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 local state_index = require('model.state_index')
 local task_views = require('reads.task_views')
@@ -85,7 +85,7 @@ local function take_named(task, args, outcome)
     gate.apply(task, 'release', gate.ENGINE, 'abandoned')
   end
   local reason = not args.lease and ' is no longer abandoned.' or objection(task, args)
-  if reason then call.refuse('conflict', labels.of(task) .. reason) end
+  if reason then call.refuse('conflict', message_names.of(task) .. reason) end
   take(task, args, outcome)
 end
 

@@ -7,7 +7,7 @@ local dependencies = require('model.holds.dependencies')
 local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 local result_positions = require('model.result_positions')
 local scratch = require('runtime.scratch')
@@ -36,8 +36,8 @@ function delete.refuse_survivor(dependent, id)
     'conflict',
     string.format(
       '%s depends on %s, which this would delete. Remove that dependency first%s.',
-      labels.of(dependent),
-      labels.of(records.get(id)),
+      message_names.of(dependent),
+      message_names.of(records.get(id)),
       way_out
     )
   )
@@ -49,12 +49,12 @@ function delete.require_no_dependents(task) walks.each('dependents', task.id, de
 ---@param dependent Task
 function delete.refuse_unfinished(dependent)
   if states.releases_dependents[dependent.state] then return end
-  local needed = labels.of(records.get(continuations.run.args.id))
+  local needed = message_names.of(records.get(continuations.run.args.id))
   call.refuse(
     'conflict',
     string.format(
       '%s has not completed, and needs the result of %s. Wait for it, or pass force.',
-      labels.of(dependent),
+      message_names.of(dependent),
       needed
     )
   )
@@ -149,7 +149,7 @@ delete.operations.delete = {
     function(args)
       local task = records.get(args.id)
       if not args.force and containers.size(task) > 0 then
-        call.refuse('conflict', labels.of(task) .. ' has subtasks. Pass force to delete it with all of them.')
+        call.refuse('conflict', message_names.of(task) .. ' has subtasks. Pass force to delete it with all of them.')
       end
       delete.doom(task)
     end,

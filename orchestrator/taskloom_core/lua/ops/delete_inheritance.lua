@@ -8,7 +8,7 @@ local continuations = require('runtime.continuations')
 local dependencies = require('model.holds.dependencies')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 local scratch = require('runtime.scratch')
 local states = require('model.states')
@@ -42,7 +42,7 @@ local function count_towards_limit(amount)
       'invalid',
       string.format(
         'The tasks that depend on %s would inherit its dependencies, and that comes to more than the limit of %d. Change their dependencies first, or delete them too.',
-        labels.of(deleted_task()),
+        message_names.of(deleted_task()),
         constants.MOST_INHERITED
       )
     )

@@ -10,7 +10,7 @@ local layout = require('rq.layout')
 local numbers = require('runtime.numbers')
 local rate_limits = require('model.rate_limits')
 local records = require('model.records')
-local retries = require('model.retries')
+local cancel_and_retry = require('model.cancel_and_retry')
 local sessions = require('model.sessions')
 local tickets = require('rq.tickets')
 local writes = require('runtime.writes')
@@ -110,7 +110,7 @@ local function claim_job(claiming, job)
   if not task or task.ticket ~= 'queued' and task.ticket ~= 'failed' then return end
   task.is_off_queue = true
   if task.ticket == 'failed' then
-    retries.reopen(task)
+    cancel_and_retry.reopen(task)
     return
   end
   local may_run, allowed, wait = false, rate_limits.allowance(task.handler)

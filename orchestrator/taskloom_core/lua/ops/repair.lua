@@ -6,10 +6,10 @@ local layout = require('rq.layout')
 local records = require('model.records')
 local tickets = require('rq.tickets')
 
-local mend = { operations = {} }
+local repair = { operations = {} }
 
 ---@param id string
-function mend.mend_one(id)
+function repair.mend_one(id)
   local task = records.find(id)
   if not task then return end
   if task.counts then
@@ -29,14 +29,14 @@ end
 
 ---In: ids.
 ---@type Operation
-mend.operations.mend = {
+repair.operations.mend = {
   phases = {
     function(args)
       for _, id in ipairs(args.ids) do
-        continuations.push(mend.mend_one, id)
+        continuations.push(repair.mend_one, id)
       end
     end,
   },
 }
 
-return mend
+return repair

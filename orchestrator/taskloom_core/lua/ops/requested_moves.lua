@@ -4,16 +4,16 @@ local call = require('runtime.call')
 local container_counts = require('model.container_counts')
 local containers = require('model.containers')
 local gate = require('model.gate')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
-local retries = require('model.retries')
+local cancel_and_retry = require('model.cancel_and_retry')
 local states = require('model.states')
 
 local requested_moves = {}
 
 ---@param task Task
 ---@param problem string what follows its name
-local function refuse(task, problem) call.refuse('conflict', labels.of(task) .. problem) end
+local function refuse(task, problem) call.refuse('conflict', message_names.of(task) .. problem) end
 
 ---@param task Task
 ---@param advice string
@@ -116,7 +116,7 @@ function to.cancelled(task)
   if task.state == 'completed' or task.state == 'failed' and not task.counts then
     gate.refuse_move(task, 'cancelled')
   end
-  retries.cancel(task)
+  cancel_and_retry.cancel(task)
 end
 
 function to.pending(task, actor, args)
@@ -127,11 +127,11 @@ function to.pending(task, actor, args)
     records.touch(task)
     container_counts.recount(task)
   elseif task.counts then
-    retries.retry(task)
+    cancel_and_retry.retry(task)
   elseif task.state == 'running' then
     gate.apply(task, 'release', actor, 'released')
   elseif states.has_ended[task.state] then
-    retries.reopen(task)
+    cancel_and_retry.reopen(task)
   end
 end
 

@@ -6,7 +6,7 @@ local delete = require('ops.delete')
 local gate = require('model.gate')
 local id_lists = require('runtime.id_lists')
 local records = require('model.records')
-local retries = require('model.retries')
+local cancel_and_retry = require('model.cancel_and_retry')
 local scratch = require('runtime.scratch')
 local walks = require('model.walks')
 
@@ -19,7 +19,7 @@ function reset.collect(task)
   walks.each('children', task.id, task.extra.expanded and delete.doom or reset.collect)
   if continuations.run.args.dependents then
     walks.each('dependents', task.id, reset.collect)
-    retries.each_built_on(records.parent(task), reset.collect)
+    cancel_and_retry.each_built_on(records.parent(task), reset.collect)
   end
 end
 
@@ -40,7 +40,7 @@ reset.operations.reset = {
   phases = {
     function(args) reset.collect(records.get(args.id)) end,
     function(args)
-      if not args.dependents then walks.each('scratch', 'reset', retries.require_nothing_built_on) end
+      if not args.dependents then walks.each('scratch', 'reset', cancel_and_retry.require_nothing_built_on) end
       walks.each('scratch', 'doomed', delete.require_no_dependents)
     end,
     delete.cut_edges,

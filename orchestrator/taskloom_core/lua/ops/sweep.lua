@@ -6,10 +6,10 @@ local direct = require('runtime.direct')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
 local layout = require('rq.layout')
-local loads = require('rq.loads')
+local queue_counts = require('rq.queue_counts')
 local memory_pressure = require('model.memory_pressure')
 local records = require('model.records')
-local retries = require('model.retries')
+local cancel_and_retry = require('model.cancel_and_retry')
 local sessions = require('model.sessions')
 local state_index = require('model.state_index')
 local tickets = require('rq.tickets')
@@ -42,7 +42,7 @@ local function check_ticket(task, is_empty)
   local status = layout.status(layout.job_id(task.id, task.serial))
   if not status or status == 'canceled' then
     task.is_off_queue = true
-    retries.cancel(task)
+    cancel_and_retry.cancel(task)
     return true
   end
   if task.ticket == 'queued' then
@@ -75,7 +75,7 @@ local function check_requeued(_, outcome)
   for _, handler in ipairs(direct.call('SRANDMEMBER', keys.named.queues, HANDLERS_A_SWEEP)) do
     for priority = 1, 3 do
       local key = layout.queue_key(layout.queue(handler, priority))
-      local surplus = direct.call('LLEN', key) - loads.of(handler).before[priority]
+      local surplus = direct.call('LLEN', key) - queue_counts.of(handler).before[priority]
       if surplus < 0 and hashes.get('meta', 'ticket_cursor') then outcome.again = outcome.again or HURRIED end
       for _, job in
         ipairs(surplus > 0 and not budget.is_spent(500) and direct.call('LRANGE', key, -CHECKED_A_SWEEP, -1) or {})
@@ -83,7 +83,7 @@ local function check_requeued(_, outcome)
         local task = tickets.task(job)
         if task and task.ticket == 'failed' then
           writes.queue('LREM', key, -1, job)
-          retries.reopen(task)
+          cancel_and_retry.reopen(task)
           outcome.again = 0
         end
       end

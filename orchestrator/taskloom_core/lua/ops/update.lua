@@ -11,11 +11,11 @@ local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local holds = require('model.holds')
 local id_lists = require('runtime.id_lists')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 local requested_moves = require('ops.requested_moves')
 local result_positions = require('model.result_positions')
-local retries = require('model.retries')
+local cancel_and_retry = require('model.cancel_and_retry')
 local states = require('model.states')
 local task_views = require('reads.task_views')
 local texts = require('model.texts')
@@ -45,12 +45,12 @@ function update.require_unstarted(task, change)
     return
   end
   local subject = records.get(continuations.run.args.id)
-  local started = task == subject and 'it' or labels.of(task)
+  local started = task == subject and 'it' or message_names.of(task)
   call.refuse(
     'conflict',
     string.format(
       "%s has started (%s is %s), so it can't %s. Reset it first.",
-      labels.of(subject),
+      message_names.of(subject),
       started,
       task.state,
       change
@@ -96,7 +96,7 @@ end
 ---@param args table
 local function check_move(task, parent, args)
   if task.counts or task.extra.group then
-    call.refuse('conflict', labels.of(task) .. " has subtasks, so it can't move to another group.")
+    call.refuse('conflict', message_names.of(task) .. " has subtasks, so it can't move to another group.")
   end
   result_positions.check(task)
   cycles.suppose_moved(task, parent and parent.id or '')
@@ -124,21 +124,21 @@ local function check(args, outcome)
   outcome.id = args.id
   if args.token then gate.require_claim(task, args.token) end
   if args.handler and args.handler ~= task.handler and (task.state == 'running' or task.counts) then
-    call.refuse('conflict', labels.of(task) .. " is running or has subtasks, so its handler can't change.")
+    call.refuse('conflict', message_names.of(task) .. " is running or has subtasks, so its handler can't change.")
   end
   if task.counts and args.more and args.more.not_before then
-    call.refuse('conflict', labels.of(task) .. ' has subtasks. Set notBefore on those.')
+    call.refuse('conflict', message_names.of(task) .. ' has subtasks. Set notBefore on those.')
   end
   honour_references(task, args)
   local parent = new_parent(task, args)
   args.may_make_cycle = args.dependencies and check_dependencies(task, args.dependencies) or parent and true
   if parent ~= nil then check_move(task, parent, args) end
-  if would_reopen(task, args) then retries.require_nothing_built_on(task) end
+  if would_reopen(task, args) then cancel_and_retry.require_nothing_built_on(task) end
 end
 
 ---@type Phase
 local function search_for_cycle(args)
-  if args.may_make_cycle then cycles.search('s' .. args.id, labels.of(records.get(args.id))) end
+  if args.may_make_cycle then cycles.search('s' .. args.id, message_names.of(records.get(args.id))) end
 end
 
 ---Takes a task off the dependents of those among a page of its old dependencies that it no longer has.

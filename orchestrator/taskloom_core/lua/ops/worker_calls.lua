@@ -8,7 +8,7 @@ local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
 local layout = require('rq.layout')
-local loads = require('rq.loads')
+local queue_counts = require('rq.queue_counts')
 local records = require('model.records')
 local sessions = require('model.sessions')
 local texts = require('model.texts')
@@ -87,7 +87,7 @@ worker_calls.operations.renew = {
       outcome.waiting, outcome.suspended = 0, layout.is_suspended()
       hashes.preload('load', args.handlers)
       for _, route in ipairs((dispatch.routes(args.handlers, args.checkout))) do
-        outcome.waiting = outcome.waiting + loads.waiting(route)
+        outcome.waiting = outcome.waiting + queue_counts.waiting(route)
       end
     end,
   },

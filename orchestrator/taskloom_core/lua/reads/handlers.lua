@@ -5,7 +5,7 @@ local checkouts = require('model.checkouts')
 local direct = require('runtime.direct')
 local hashes = require('runtime.hashes')
 local layout = require('rq.layout')
-local loads = require('rq.loads')
+local queue_counts = require('rq.queue_counts')
 local tickets = require('rq.tickets')
 
 local handlers = { reads = {} }
@@ -35,8 +35,8 @@ function handlers.reads.handlers(args)
   for i, name in ipairs(args.names) do
     if i > 1 and budget.is_spent(1000) then break end
     local waiting = 0
-    for _, route in ipairs(loads.routes(name)) do
-      waiting = waiting + loads.waiting(route)
+    for _, route in ipairs(queue_counts.routes(name)) do
+      waiting = waiting + queue_counts.waiting(route)
     end
     local description = checkout and hashes.get('handlers', checkouts.qualify(name, checkout))
       or hashes.get('handlers', name)
@@ -45,7 +45,7 @@ function handlers.reads.handlers(args)
       description = description or nil,
       limit = call.limits[name],
       waiting = waiting,
-      running = loads.running(name),
+      running = queue_counts.running(name),
       workers = handlers.workers_for(name, checkout, args.most_workers),
     }
   end
@@ -69,8 +69,8 @@ function handlers.reads.queues(args)
   for _, handler in ipairs(args.handlers) do
     for priority = 1, 3 do
       local waiting, waited = 0, 0
-      for _, route in ipairs(loads.routes(handler)) do
-        local count = loads.of(route)[priority]
+      for _, route in ipairs(queue_counts.routes(handler)) do
+        local count = queue_counts.of(route)[priority]
         if count > 0 then
           waiting, waited = waiting + count, math.max(waited, longest_wait(route, priority))
         end

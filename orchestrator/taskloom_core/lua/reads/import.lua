@@ -3,7 +3,7 @@ local budget = require('runtime.budget')
 local containers = require('model.containers')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 local states = require('model.states')
 local task_views = require('reads.task_views')
@@ -89,7 +89,7 @@ function import.reads.connections(args)
     function(task)
       return {
         id = task.id,
-        label = labels.of(task),
+        label = message_names.of(task),
         state = task.state,
         parent = task.parent,
         dependencies = id_lists.text('dependencies', task.id),

@@ -1,7 +1,7 @@
 -- A workspace's figures, for monitoring.
 local call = require('runtime.call')
 local direct = require('runtime.direct')
-local figures = require('model.figures')
+local attempt_metrics = require('model.attempt_metrics')
 local keys = require('runtime.keys')
 local status = require('reads.status')
 
@@ -14,7 +14,7 @@ function metrics.reads.metrics()
     counted[stored[i]] = stored[i + 1]
   end
   local workers = direct.call('ZCOUNT', keys.named.leases, call.clock, '+inf')
-  return { counts = status.count(), figures = counted, durations = figures.DURATIONS, workers = workers }
+  return { counts = status.count(), figures = counted, durations = attempt_metrics.DURATIONS, workers = workers }
 end
 
 return metrics

@@ -6,7 +6,7 @@ local constants = require('constants')
 local event_stream = require('runtime.event_stream')
 local handlers = require('reads.handlers')
 local holds = require('model.holds')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local layout = require('rq.layout')
 local lists = require('reads.lists')
 local records = require('model.records')
@@ -109,7 +109,7 @@ local function explain(reply, causes, ready)
   for _, task in ipairs(causes.waiting) do
     if task.extra.held_by then
       reply.held = reply.held or {}
-      table.insert(reply.held, labels.of(task) .. " can't start: " .. holds.explain(task))
+      table.insert(reply.held, message_names.of(task) .. " can't start: " .. holds.explain(task))
     end
   end
 end

@@ -7,7 +7,7 @@ local direct = require('runtime.direct')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
 local keys = require('runtime.keys')
-local labels = require('model.labels')
+local message_names = require('model.message_names')
 local records = require('model.records')
 
 local task_views = { reads = {} }
@@ -41,7 +41,7 @@ function task_views.card(task)
   card.group_id = records.get(task.root).extra.group
   card.container = task.counts and true or nil
   card.claimed_by = task.state == 'running' and task.holder ~= '' and task.holder or nil
-  card.error = task.extra.erred and labels.brief(hashes.get('error', task.id) or '', 300) or nil
+  card.error = task.extra.erred and message_names.brief(hashes.get('error', task.id) or '', 300) or nil
   return card
 end
 

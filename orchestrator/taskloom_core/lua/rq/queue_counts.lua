@@ -15,14 +15,14 @@ local writes = require('runtime.writes')
 ---@field [4] integer running
 ---@field before integer[] as it is stored
 
-local loads = { RUNNING = 4 }
+local queue_counts = { RUNNING = 4 }
 
 local IDLE = { 0, 0, 0, 0 }
 
 ---@type table<string, Load>
 local known = {}
 
-function loads.open()
+function queue_counts.open()
   if next(known) then known = {} end
 end
 
@@ -31,7 +31,7 @@ local last_text, last_load = '', IDLE
 
 ---@param route string
 ---@return Load
-function loads.of(route)
+function queue_counts.of(route)
   local load = known[route]
   if load then return load end
   local text = hashes.peek('load', route)
@@ -48,22 +48,22 @@ end
 ---A quick no for the idle routes of a worker that has many.
 ---@param route string
 ---@return Load|false
-function loads.if_any(route) return known[route] or hashes.get('load', route) and loads.of(route) end
+function queue_counts.if_any(route) return known[route] or hashes.get('load', route) and queue_counts.of(route) end
 
 ---@param route string
 ---@return integer
-function loads.waiting(route)
-  local load = loads.of(route)
+function queue_counts.waiting(route)
+  local load = queue_counts.of(route)
   return load[1] + load[2] + load[3]
 end
 
 ---@param handler string
 ---@return integer
-function loads.running(handler) return loads.of(handler)[loads.RUNNING] end
+function queue_counts.running(handler) return queue_counts.of(handler)[queue_counts.RUNNING] end
 
 ---The routes on which tickets have been set aside.
 ---@return {route: string, handler: string, checkout: string}[]
-function loads.aside()
+function queue_counts.aside()
   local routes = {}
   for route, handler, checkout in string.gmatch(call.aside or '', '((%S+)@(%S+))') do
     routes[#routes + 1] = { route = route, handler = handler, checkout = checkout }
@@ -74,9 +74,9 @@ end
 ---A handler's own route, and those of its tickets that are set aside.
 ---@param handler string
 ---@return string[]
-function loads.routes(handler)
+function queue_counts.routes(handler)
   local routes = { handler }
-  for _, aside in ipairs(loads.aside()) do
+  for _, aside in ipairs(queue_counts.aside()) do
     if aside.handler == handler then routes[#routes + 1] = aside.route end
   end
   return routes
@@ -86,7 +86,7 @@ end
 ---@param is_waiting boolean
 local function list_aside(route, is_waiting)
   local routes = { is_waiting and route or nil }
-  for _, aside in ipairs(loads.aside()) do
+  for _, aside in ipairs(queue_counts.aside()) do
     if aside.route ~= route then routes[#routes + 1] = aside.route end
   end
   call.aside = routes[1] and table.concat(routes, ' ') or false
@@ -115,7 +115,7 @@ local function save(route, load)
   if is_worth_waking then writes.ring('work ' .. handler) end
 end
 
-function loads.flush()
+function queue_counts.flush()
   for route, load in pairs(known) do
     local before = load.before
     if load[1] ~= before[1] or load[2] ~= before[2] or load[3] ~= before[3] or load[4] ~= before[4] then
@@ -124,4 +124,4 @@ function loads.flush()
   end
 end
 
-return loads
+return queue_counts

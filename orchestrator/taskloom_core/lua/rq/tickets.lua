@@ -8,7 +8,7 @@ local continuations = require('runtime.continuations')
 local direct = require('runtime.direct')
 local hashes = require('runtime.hashes')
 local layout = require('rq.layout')
-local loads = require('rq.loads')
+local queue_counts = require('rq.queue_counts')
 local numbers = require('runtime.numbers')
 local record_text = require('model.record_text')
 local records = require('model.records')
@@ -26,8 +26,8 @@ local writes = require('runtime.writes')
 local tickets = { IS_RUNNING = { taken = true, started = true, stock = true } }
 
 local SHORT_QUEUE, COMPACTED_A_STEP = 256, 250
-local NONE, AT, IS_RUNNING, RUNNING = {}, record_text.AT, tickets.IS_RUNNING, loads.RUNNING
-local TICKET, SERIAL, load_of = AT.ticket, AT.serial, loads.of
+local NONE, AT, IS_RUNNING, RUNNING = {}, record_text.AT, tickets.IS_RUNNING, queue_counts.RUNNING
+local TICKET, SERIAL, load_of = AT.ticket, AT.serial, queue_counts.of
 
 ---@class Issued The tasks whose tickets this call has issued on one queue.
 ---@field [integer] Task
@@ -39,7 +39,7 @@ local issued
 local to_enqueue, to_delete, ended
 
 function tickets.open()
-  loads.open()
+  queue_counts.open()
   issued, to_enqueue, to_delete, ended = nil, nil, nil, nil
 end
 
@@ -258,7 +258,7 @@ function tickets.flush()
     end
     last_list = NONE
   end
-  loads.flush()
+  queue_counts.flush()
 end
 
 return tickets
