@@ -41,6 +41,7 @@ def test_the_dashboard_shows_our_jobs_and_its_buttons_move_their_tasks(tasks, se
         [failed] = finish(tasks, {"title": "<script>", **job("flaky", {"failures": 1}, maxAttempts=1)})
         busy, deleted, *emptied = tasks.submit(plan(job("gate_async", {"name": "a"}), *[job("absent")] * 3)).task_ids
         until(lambda: started("a"))
+        until(lambda: jobs("gate_async", "started"))
         queues = {queue["name"]: queue for queue in web.get("/0/data/queues.json").json()["queues"]}
         assert queues["default.absent.medium"]["count"] == 3
         assert queues["default.gate_async.medium"]["started_job_registry_count"] == 1

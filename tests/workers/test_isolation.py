@@ -88,7 +88,7 @@ from taskloom_core.store.connection import Server
 def execute(self, command, original=Server.execute):
     if os.path.exists("faulty"):
         with open("record", "a") as record:
-            record.write(f"start {command[5]} {os.getpid()}\\n")
+            record.write(f"start {command[4]} {os.getpid()}\\n")
         raise AttributeError("a fault in the client library")
     return original(self, command)
 

@@ -140,8 +140,10 @@ def load(sources: list[str], project: Path) -> Iterator[Runnable]:
         except (Exception, SystemExit) as error:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source]
             where = f", line {frames[-1].lineno}" if frames else ""
+            is_old_import = isinstance(error, ImportError) and error.name in ("workers", "orchestrator")
+            advice = ". Taskloom's names are imported from taskloom: `from taskloom import handler`." * is_old_import
             raise InvalidInputError(
-                f"Can't load handlers from {source}{where}: {type(error).__name__}: {error}"
+                f"Can't load handlers from {source}{where}: {type(error).__name__}: {error}{advice}"
             ) from None
         if not found:
             raise InvalidInputError(f"{source} has no functions marked with @handler.")
