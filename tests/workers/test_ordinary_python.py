@@ -196,3 +196,8 @@ async def test_the_workers_of_a_gateway_finish_their_tasks_after_its_client_has_
 async def test_a_gateway_that_a_task_started_runs_no_workers(tasks):
     async with over_stdio("--workers", "1", "--handlers", HANDLERS, env={"TASK_KEY": "inside"}) as agent:
         assert (await agent.listHandlers())["handlers"] == []
+
+
+def test_an_import_of_a_released_package_name_gets_advice():
+    Path("old.py").write_text("from workers import handler")
+    assert "from taskloom import handler" in taskloom("worker", "--handlers", "old.py", code=2).stderr

@@ -163,3 +163,16 @@ def test_a_live_process_writes_to_a_restored_store_and_not_to_the_files_that_it_
         live.add("after")
     until(lambda: not is_alive(replaced))
     assert stored_titles(data) == ["backed up", "after"]
+
+
+def test_a_frozen_server_is_reported_and_not_waited_for(data, monkeypatch):
+    with Orchestrator.connect() as tasks:
+        server = psutil.Process(tasks.engine.redis.info()["process_id"])
+    monkeypatch.setattr(embedded_server, "_REPLY_SECONDS", 0.1)
+    monkeypatch.setattr(embedded_server, "_SILENT_SECONDS", 0.3)
+    server.suspend()
+    try:
+        with pytest.raises(UnavailableError, match="has not answered"):
+            embedded_server.ensure(data)
+    finally:
+        server.resume()

@@ -24,6 +24,8 @@ from taskloom_core.store.embedded import data_files, memory_limit
 
 _LONGEST_SOCKET_PATH = 100
 _START_SECONDS = 300  # a large store takes a while to load
+_SILENT_SECONDS = 20  # a server that is loading says so, and one that says nothing is frozen
+_REPLY_SECONDS = 5
 _SOCKET_SECONDS = 2  # a server makes its socket before it loads, so after this long it has been deleted
 # Redis exits when it can't write. So new work stops well before the disk is full, and a file holds
 # some room for deleting, in case another program fills the rest.
@@ -38,6 +40,7 @@ _SETTINGS = {
     "aof-use-rdb-preamble": "no",  # so that Redis and Valkey can open each other's data
     "maxmemory-policy": "noeviction",
 }
+_UP = (b"+PONG", b"-MISCONF")
 _ADVICE = "Install Redis 7 or Valkey, or run one elsewhere and set TASKLOOM_REDIS_URL, such as redis://localhost:6379."
 
 
@@ -76,7 +79,7 @@ def _socket_path(home: Path) -> Path:
 
 def _send(path: Path, command: bytes) -> bytes:
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(5)
+        connection.settimeout(_REPLY_SECONDS)
         try:
             connection.connect(str(path))
             connection.sendall(command + b"\r\n")
@@ -86,12 +89,12 @@ def _send(path: Path, command: bytes) -> bytes:
 
 
 def _is_up(path: Path) -> bool:
-    return _send(path, b"PING").startswith((b"+PONG", b"-MISCONF"))
+    return _send(path, b"PING").startswith(_UP)
 
 
 def _is_listening(path: Path) -> bool:
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(5)
+        connection.settimeout(_REPLY_SECONDS)
         return connection.connect_ex(str(path)) not in (errno.ENOENT, errno.ECONNREFUSED, errno.ENOTSOCK)
 
 
@@ -234,8 +237,15 @@ def is_running(data_dir: Path) -> bool:
 
 def _bring_up(home: Path) -> None:
     path, process = _socket_path(home), None
-    began = heard = time.monotonic()
-    while not _is_up(path):
+    began = heard = answered = time.monotonic()
+    while not (reply := _send(path, b"PING")).startswith(_UP):
+        if reply or not _is_listening(path):
+            answered = time.monotonic()
+        elif time.monotonic() > answered + _SILENT_SECONDS:
+            raise UnavailableError(
+                f"The embedded server has not answered for {_SILENT_SECONDS} s. Resume or end the process that holds "
+                f"{home / 'lock'} open."
+            )
         if process is None:
             with (home / "lock").open("ab") as lock:
                 process = _start(home, lock) if _take(lock) else None
