@@ -37,6 +37,8 @@ class Comparison(RuleBasedStateMachine):
         try:
             reply = real(request)
         except (ConflictError, InvalidInputError, NotFoundError) as error:
+            if ".lua:" in str(error):  # a wide operation that breaks is reported as a refusal
+                raise
             objection = error
         assert objection or not refusal, f"The engine accepted what the model refuses: {refusal}"
         assert refusal or not objection, f"The engine refused what the model accepts: {objection}"
@@ -52,6 +54,7 @@ class Comparison(RuleBasedStateMachine):
         still = Still(self.tasks)
         content, must_not_change, self.must_not_change = still.content(), self.must_not_change, False
         self.match(still)
+        self.match_texts(still)
         if content != self.checked:  # the checker has passed these very keys otherwise
             keys = [key for key in content | self.checked if content.get(key) != self.checked.get(key)]
             assert not (must_not_change and self.checked), f"A read, refusal or repeat changed {keys}"
@@ -74,6 +77,13 @@ class Comparison(RuleBasedStateMachine):
             assert not (graph.state(task) in STARTED and graph.is_blocked(task)), f"{task.id} started early"
             if task.parent and graph.states[task.parent] == "cancelled":
                 assert graph.state(task) in ("completed", "failed", "cancelled"), f"{task.id} outlives its container"
+
+    def match_texts(self, still):
+        results, progress = still.texts("result"), still.texts("progress")
+        for task in self.model.tasks.values():
+            found = from_json(results.get(task.id, "null")), progress.get(task.id), still.notes(task.id)
+            expected = task.result, task.progress, task.notes
+            assert found == expected, f"The result, progress and notes of {task.id} are {found}, not {expected}"
 
     def teardown(self):
         if not self.agreed:

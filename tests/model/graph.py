@@ -23,13 +23,16 @@ class Task:
     verdict: str | None = None
 
     work: str | None = None  # how its own work stands: None until it is taken, stopped or done
-    has_result: bool = False
+    result: object = None
+    progress: str | None = None
+    notes: tuple = ()
     due: float = 0
     attempts: int = 0
     numbered: bool = False  # the next attempt already has its number
     failures: int = 0
     losses: int = 0
     token: str | None = None
+    revoked: frozenset = frozenset()  # tokens that a cancel, a reset or a later taker has ended
     stopping: str | None = None  # a revoked token, whose worker has not yet said that it has stopped
     alone: bool = False
     session: str | None = None

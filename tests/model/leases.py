@@ -1,5 +1,7 @@
 """The rules of claims, workers' reports and time."""
 
+from pydantic_core import from_json
+
 from .rules import Rules, require
 
 MOST_LOSSES = 3
@@ -47,19 +49,33 @@ class Model(Rules):
 
     def report(self, reports):
         for number, token, outcome, *details in reports:
+            for stopped in self.tasks.values():
+                if stopped.stopping == token:
+                    stopped.stopping = None
             task = self.tasks.get(f"t{number}")
-            if task and task.stopping == token:
-                task.stopping = None
             if not task or task.token != token:
                 continue
             if outcome == "completed":
-                task.has_result = True
+                task.result = from_json(details[0])
                 self._succeed(task)
             elif outcome == "failed":
                 *_, retry, allowed = details
                 self._fail(task, MOMENT if retry is True else retry / 1000, allowed)
             elif task.work == "running":
                 self.interrupt(task)
+
+    def add_note(self, task_id, token, text):
+        """It neither renews a claim nor takes one up again."""
+        task = self.get(task_id)
+        require(token == task.token, "a stale token")
+        task.notes += (text,)
+
+    def show_progress(self, task_id, token, text):
+        """Whether it is shown. An attempt that is over is not told so."""
+        task = self.tasks.get(task_id)
+        if is_shown := bool(task and token == task.token):
+            task.progress = text
+        return is_shown
 
     def _fail(self, task, delay, allowed=None):
         task.failures, task.numbered = task.failures + 1, False

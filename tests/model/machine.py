@@ -6,7 +6,7 @@ from hypothesis.stateful import initialize, rule
 
 from support.store import elapse, jump
 from taskloom import NotFoundError
-from taskloom_core.claiming.worker_session import Session, interrupted
+from taskloom_core.claiming.worker_session import Session
 from taskloom_core.store.sweeper import sweep
 
 from .choices import HANDLERS, TICK, Choices
@@ -17,6 +17,7 @@ from .leases import MOMENT, MOST_LOSSES, PRIORITIES
 CROWD = 14  # tasks. In a small graph, operations keep meeting each other's effects.
 SEEDS = st.integers(0, 2**32)
 ACTIONS = []
+WORKERS_STEPS = ("work", "report", "retire", "wait", "present_tokens")
 MOVES = {
     "pending": ("running", "completed", "failed", "cancelled"),
     "ready": ("scheduled", "failed", "cancelled"),
@@ -57,7 +58,7 @@ class Machine(Comparison):
         sweep(self.tasks.engine)
         choose = Choices(self.salt, self.model)
         # Reaching a task's last attempt or last life takes a history that is mostly about workers.
-        favoured = [action for action in ACTIONS if action.__name__ in ("work", "report", "retire", "wait")]
+        favoured = [action for action in ACTIONS if action.__name__ in WORKERS_STEPS]
         self.actions = ACTIONS + favoured * choose.choice([0, 0, 1, 5])
         for _ in range(2):
             self._submit(choose)
@@ -120,12 +121,15 @@ class Machine(Comparison):
     def _update(self, task_id, changes):
         self.both("update", (task_id, changes), lambda request: self.tasks.update(task_id, changes, request_id=request))
 
-    def _move(self, task_id, state, token=None, result=None):
-        self.both(
-            "update",
-            (task_id, {}, state, token, result),
-            lambda request: self.tasks.set_state(task_id, state, token=token, result=result, request_id=request),
+    def _move(self, task_id, state, token=None, result=None, error=None, note=None):
+        given = {"token": token, "result": result, "error": error, "note": note}
+        change = self.both(
+            "set_state",
+            (task_id, state, *given.values()),
+            lambda request: self.tasks.set_state(task_id, state, **given, request_id=request),
         )
+        if change and error:
+            assert change.task.execution_status.last_error == error, f"{task_id} does not show its error"
 
     @step
     def rewire(self, choose):
@@ -213,6 +217,9 @@ class Machine(Comparison):
 
     @step
     def claim(self, choose):
+        self._claim(choose)
+
+    def _claim(self, choose):
         wanted = choose.claim()
         made = self.both(
             "claim",
@@ -244,12 +251,15 @@ class Machine(Comparison):
 
     @step
     def work(self, choose):
+        self._work(choose)
+
+    def _work(self, choose):
         if not self.sessions or (len(self.sessions) < 2 and choose.odds(0.3)):
             name = f"s{next(self.numbers)}"
             self.sessions.append(Session(self.tasks.engine, name, HANDLERS[: choose.choice([1, 2, 2])], name))
             self.sessions[-1].enlist(dict.fromkeys(HANDLERS, "{}"), {})
         session, model, free = choose.choice(self.sessions), self.model, choose.choice([0, 1, 2, 100, 100])
-        done = [_outcome(choose, one) for one in self.assignments[-5:] if _is_of(session, one) and choose.odds(0.4)]
+        done = [outcome(choose, one) for one in self.assignments[-5:] if _is_of(session, one) and choose.odds(0.4)]
         self.exchanged = session, next(self.numbers), done, free
         exchange = self._exchange(*self.exchanged)
         ready, taken = model.ready(session.handlers), [model.tasks[one.task_id] for one in exchange.assignments]
@@ -291,7 +301,7 @@ class Machine(Comparison):
             assert {one.token for one in again} <= {task.token for task in self.model.held(session.id)}
         else:
             session = Session(self.tasks.engine, "late", HANDLERS, one.token.partition(".")[0])
-            self._exchange(session, 0, [_outcome(choose, one)], 0)
+            self._exchange(session, 0, [outcome(choose, one)], 0)
         self._outwait_short_delays(choose)
 
     @step
@@ -333,10 +343,9 @@ def _is_of(session, assignment):
     return assignment.token.startswith(f"{session.id}.")
 
 
-def _outcome(choose, assignment):
+def outcome(choose, assignment):
     failed = assignment.failed(
         "no", None, choose.choice([False, True, TICK / 2, TICK / 2]), choose.choice([None, None, 1])
     )
-    return choose.choice(
-        [assignment.completed("1"), assignment.completed("2"), failed, failed, interrupted(assignment.token)]
-    )
+    interrupted = assignment.task_id[1:], assignment.token, "interrupted", ""
+    return choose.choice([assignment.completed("1"), assignment.completed("2"), failed, failed, interrupted])

@@ -108,6 +108,11 @@ class Rules:
 
     # Editing
 
+    def set_state(self, task_id, state, token, result, error, note):
+        require(result is None or state in ("completed", "failed"), "only an outcome has a result")
+        require(error is None or state == "failed", "only a failure has an error")
+        self.update(task_id, {"note": note} if note else {}, state, token, result)
+
     def update(self, task_id, changes, state=None, token=None, result=None):
         task, cleared = self.get(task_id), changes.get("clear", ())
         require(not token or token == task.token, "a stale token")
@@ -121,6 +126,8 @@ class Rules:
         if "executionConfig" in changes or "executionConfig" in cleared:
             self._reconfigure(task, changes.get("executionConfig", {}))
         task.priority = changes.get("priority", task.priority)
+        if "note" in changes:
+            task.notes += (changes["note"],)
         self._rewire(task, changes, cleared)
         if method != task.method:
             task.method, task.verdict = method, task.verdict if before == "failed" else None
@@ -184,6 +191,7 @@ class Rules:
         require(token == task.token if token else not (task.work == "running" and task.token), "not the holder")
 
     def _begin(self, task, token=None):
+        self._revoke(task)
         task.attempts += not task.numbered
         task.work, task.numbered, task.token, task.session, task.expires = "running", False, token, None, 0
 
@@ -225,7 +233,7 @@ class Rules:
             require(state in ("ready", "running") or (token and state != "pending"), "it is not under way")
             if state == "ready" and not token:
                 self._begin(task)
-            task.has_result |= result is not None
+            task.result = result or task.result
             if to == "completed":
                 self._succeed(task)
             else:
@@ -262,6 +270,8 @@ class Rules:
     def _revoke(self, task):
         if task.work == "running" and task.session and task.token:
             task.stopping = task.token
+        if task.token:
+            task.revoked |= {task.token}
         task.token = None
 
     def _revive(self, task):
@@ -282,8 +292,8 @@ class Rules:
                 self._retry(child)
 
     def _clear(self, task):
-        task.work = task.token = task.verdict = None
-        task.failures, task.losses, task.due, task.has_result = 0, 0, task.not_before, False
+        task.work = task.token = task.verdict = task.result = task.progress = None
+        task.failures, task.losses, task.due = 0, 0, task.not_before
 
     def _doubt(self, task):
         """Completed work needs a verdict again."""
@@ -344,7 +354,7 @@ class Rules:
         graph, task = self.graph, self.get(task_id)
         needed = graph.state(task) != "completed" and graph.dependents(task)
         readers = [dependent for above in graph.lineage(task) for dependent in graph.dependents(above)]
-        if graph.state(task) == "completed" and task.has_result:
+        if graph.state(task) == "completed" and task.result:
             needed = any(graph.state(reader) != "completed" for reader in readers)
         require(force or not (graph.children[task_id] or needed), "it needs force")
         gone = {below.id for below in graph.subtree(task)}

@@ -53,6 +53,13 @@ class Still:
         pairs = self._pairs(self._live.engine.prefix + "dependencies")
         return {f"t{number}": {f"t{need}" for need in text.split()[1:]} for number, text in pairs}
 
+    def texts(self, name):
+        return {f"t{number}": text for number, text in self._pairs(self._live.engine.prefix + name)}
+
+    def notes(self, task_id):
+        stored = self._values.get(f"{self._live.engine.prefix}notes:{task_id[1:]}", ())
+        return tuple(from_json(note)["text"] for note in stored)
+
     def content(self):
         """All but the engine's bookkeeping, which even a refused call may touch."""
         return {key: value for key, value in self._values.items() if not key.endswith(":meta")}
