@@ -145,6 +145,14 @@ class Machine(Comparison):
         self._move(choose.task(*MOVES[state]), state)
 
     @step
+    def move_from_any_state(self, choose):
+        """Every pair of states is tried, however few tasks are in the first."""
+        for state in sorted({*self.model.graph.states.values()}):
+            if choose.odds(0.5):
+                self._move(choose.task(state), choose.choice([*MOVES]))
+                self.compare()
+
+    @step
     def complete(self, choose):
         self._move(choose.task("ready"), "completed", result=choose.choice([None, None, "done"]))
 
