@@ -1,58 +1,65 @@
-"""Shows that the machine can fail, by breaking one rule at a time in a copy of the Lua.
+"""Shows that the model can object, by breaking one rule at a time in a copy of the Lua.
 
-Run it as `python tests/model/mutants.py`. Each mutant leaves the store consistent, so only the model can tell.
+It takes minutes, so it runs only when it is named: pytest tests/model/mutants.py -n0 -s
 """
 
 import os
 import shutil
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-MUTANTS = {
-    "Only the current attempt records an outcome": (
-        "exchange.lua",
-        "task and task.token == report[2] and (",
-        "task and (task.token == report[2] or task.state == 'running' and task.token ~= '') and (",
-    ),
-    "A cycle through a container is refused": (
-        "cycles.lua",
-        "if parent ~= '' then reach('f' .. parent, node) end",
-        "",
-    ),
-    "Work with a verification method awaits a verdict": ("attempts.lua", "if task.more.verify then", "if false then"),
-}
+import pytest
+import redis
+
+from support.lua import use_lua
+from taskloom_core.store.lua_loader import LUA_DIRECTORY
+
+from . import comparison
+from .histories import Histories
+from .mutations import MUTATIONS, effect
+
+STEPS = int(os.environ.get("STEPS", "20000"))
+pytestmark = pytest.mark.timeout(180 + STEPS // 20)
 
 
-def objection(file, rule, broken):
-    """What the machine says about the mutant, if it objects."""
-    with tempfile.TemporaryDirectory() as directory:
-        copy = Path(directory)
-        for name in ("orchestrator", "tests"):
-            shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-        shutil.copy(ROOT / "pyproject.toml", copy)
-        path = copy / "orchestrator" / "lua" / file
-        source = path.read_text()
-        if source.count(rule) != 1:
-            sys.exit(f"{file} should have this exactly once: {rule}")
-        path.write_text(source.replace(rule, broken))
-        command = [sys.executable, "-m", "pytest", "tests/model", "-n0", "--tb=short"]
-        run = subprocess.run(command, cwd=copy, env={"STEPS": "20000", **os.environ}, capture_output=True, text=True)
-    lines = (line.partition("AssertionError: ")[2] for line in run.stdout.splitlines() if line.startswith("E "))
-    return next((line for line in lines if line.startswith("The engine")), None)
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(LUA_DIRECTORY, tmp_path / "lua")
 
 
-def main():
-    missed = 0
-    for name, mutant in MUTANTS.items():
-        began, found = time.monotonic(), objection(*mutant)
-        print(f"{'caught' if found else 'MISSED'} in {time.monotonic() - began:.0f} s: {name}\n  {found}", flush=True)
-        missed += not found
-    return missed
+@pytest.fixture
+def objection(server, folder, monkeypatch):
+    """Runs the folder's Lua until the model objects. Any other error, such as one in Lua, fails the test."""
+    monkeypatch.setattr(comparison, "problems", lambda _: [])  # the store's own checker must not do the model's work
+
+    def run():
+        server.client.function_flush()
+        histories, found = Histories(), None
+        with use_lua(folder) as library:
+            try:
+                histories.run(STEPS)
+            except* AssertionError as errors:
+                found = str(errors.exceptions[0]).partition("\n")[0] or "An assertion failed"
+        assert [entry[1].decode() for entry in server.client.function_list()] == [library.name]
+        return found, histories.tally["steps"]
+
+    return run
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def test_the_model_accepts_an_unchanged_copy(objection):
+    found, steps = objection()
+    assert not found
+    print(f"\nNo objection to the unchanged copy in {steps:,} steps")
+
+
+@pytest.mark.parametrize("code", ["if then", "if task.absent.field then"], ids=["does not load", "raises"])
+def test_an_error_in_lua_is_no_objection(objection, folder, code):
+    effect("", "if task.extra.verify then", code).apply(folder)
+    with pytest.raises(redis.ResponseError, match=r"Error compiling|events\.lua"):
+        objection()
+
+
+@pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.fault)
+def test_the_model_objects_to_a_broken_rule(objection, folder, mutation):
+    mutation.apply(folder)
+    found, steps = objection()
+    assert found, f"Missed in {steps:,} steps"
+    print(f"\nCaught within {steps:,} steps: {mutation.fault} ({mutation.file})\n  {found[:150]}")
