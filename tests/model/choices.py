@@ -29,13 +29,13 @@ class Choices(Random):
         groups = [task.group for task in self.model.tasks.values() if task.group]
         return self.choice(groups) if groups and self.odds(0.98) else "nowhere"
 
-    def config(self):
+    def config(self, later_odds=0.15):
         later = datetime.fromtimestamp(self.model.now + 1.5 * TICK, UTC).isoformat()
         return self._some(
             handler=(0.7, self.choice([*HANDLERS, "work"])),
             retryOnFailure=(0.2, False),
             maxAttempts=(0.3, self.randint(1, 2)),
-            notBefore=(0.15, later),
+            notBefore=(later_odds, later),
             toolsRequired=(0.2, ["saw"]),
         )
 

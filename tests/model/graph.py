@@ -32,7 +32,7 @@ class Task:
     failures: int = 0
     losses: int = 0
     token: str | None = None
-    revoked: frozenset = frozenset()  # tokens that a cancel, a reset or a later taker has ended
+    revoked: frozenset = frozenset()  # tokens that a cancel, a reset, a dependency or a later taker ended
     stopping: str | None = None  # a revoked token, whose worker has not yet said that it has stopped
     alone: bool = False
     session: str | None = None

@@ -140,6 +140,10 @@ class Machine(Comparison):
         self._update(choose.task(*choose.choice([(), ("completed", "verifying")])), choose.edit())
 
     @step
+    def reschedule(self, choose):
+        self._update(choose.task("ready", "scheduled"), {"executionConfig": choose.config(later_odds=0.5)})
+
+    @step
     def move(self, choose):
         state = choose.choice([*MOVES])
         self._move(choose.task(*MOVES[state]), state)
@@ -172,8 +176,8 @@ class Machine(Comparison):
 
     @step
     def verify(self, choose):
-        verdict = choose.choice(["verified", "verified", "failed"])
-        self._update(choose.task("verifying"), {"verificationStatus": verdict, "verificationNotes": "Seen"})
+        verdict = {"verificationStatus": choose.choice(["verified", "verified", "failed"]), "verificationNotes": "Seen"}
+        self._update(choose.task("verifying"), verdict if choose.odds(0.8) else {"clear": ["verificationMethod"]})
 
     @step
     def retry(self, choose):

@@ -7,9 +7,9 @@ import os
 import shutil
 
 import pytest
-import redis
 
 from support.lua import use_lua
+from taskloom_core.model.errors import StoreError
 from taskloom_core.store.lua_loader import LUA_DIRECTORY
 
 from . import comparison
@@ -53,7 +53,7 @@ def test_the_model_accepts_an_unchanged_copy(objection):
 @pytest.mark.parametrize("code", ["if then", "if task.absent.field then"], ids=["does not load", "raises"])
 def test_an_error_in_lua_is_no_objection(objection, folder, code):
     effect("", "if task.extra.verify then", code).apply(folder)
-    with pytest.raises(redis.ResponseError, match=r"Error compiling|events\.lua"):
+    with pytest.raises(StoreError, match=r"Error compiling|events\.lua"):
         objection()
 
 

@@ -47,7 +47,8 @@ class Rules:
         self.look()
         for task in self.tasks.values():
             if self.graph.state(task) == "pending":
-                task.due, task.token = task.not_before, None
+                task.due = task.not_before
+                self._revoke(task)
         return outcome
 
     def get(self, task_id):

@@ -37,6 +37,18 @@ class TokenMachine(Machine):
             self.cases[holder, standing, call] += 1
             self.compare()
 
+    @step
+    def change_before_a_late_result(self, choose):
+        """An edit may block a task whose claim has lapsed, put it off, or pass it between agents and workers."""
+        lapsed = [one for holder in ("worker", "agent") for one in self._tokens_of(holder).get("lapsed", ())]
+        if not lapsed:
+            return
+        task_id, token = choose.choice(lapsed)
+        blocking = {"dependencies": [choose.task("ready", "running")]}
+        self._update(task_id, choose.choice([blocking, blocking, {"executionConfig": choose.config(later_odds=0.5)}]))
+        self.compare()
+        self._present(choose, choose.choice(["report", "completed", choose.choice(CALLS)]), task_id, token)
+
     def _tokens_of(self, holder):
         """By standing, each with the id of the task for which to present it."""
         issued = self.claims if holder == "agent" else [(one.task_id, one.token) for one in self.assignments]
