@@ -29,17 +29,12 @@ class Comparison(RuleBasedStateMachine):
     def both(self, name, args, real, shown=lambda reply: None, repeatable=True):
         """Make a call on both sides. `real` takes a request id, and `shown` makes its reply like the model's."""
         note(f"{name}{args}")
-        request, reply, refusal, objection = f"request-{next(self.numbers)}", None, None, None
+        request, refusal = f"request-{next(self.numbers)}", None
         try:
             expected = self.model.apply(getattr(self.model, name), *args)
         except RefusedError as error:
             refusal = error
-        try:
-            reply = real(request)
-        except (ConflictError, InvalidInputError, NotFoundError) as error:
-            if ".lua:" in str(error):  # a wide operation that breaks is reported as a refusal
-                raise
-            objection = error
+        reply, objection = reply_or_objection(lambda: real(request))
         assert objection or not refusal, f"The engine accepted what the model refuses: {refusal}"
         assert refusal or not objection, f"The engine refused what the model accepts: {objection}"
         self.tally[f"{name} {'refused' if refusal else 'accepted'}"] += 1
@@ -111,6 +106,15 @@ class Comparison(RuleBasedStateMachine):
         ):
             assert copied == original, f"Imported {_only(copied, original)} for {_only(original, copied)}"
         self.tally["histories"] += 1
+
+
+def reply_or_objection(call):
+    try:
+        return call(), None
+    except (ConflictError, InvalidInputError, NotFoundError) as error:
+        if ".lua:" in str(error):  # a wide operation that breaks is reported as a refusal
+            raise
+        return None, error
 
 
 def _tasks(exported, changed):

@@ -10,7 +10,7 @@ from taskloom_core.claiming.worker_session import Session
 from taskloom_core.store.sweeper import sweep
 
 from .choices import HANDLERS, TICK, Choices
-from .comparison import Comparison
+from .comparison import Comparison, reply_or_objection
 from .graph import STARTED
 from .leases import MOMENT, MOST_LOSSES, PRIORITIES
 
@@ -157,6 +157,14 @@ class Machine(Comparison):
                 self.compare()
 
     @step
+    def split_in_any_state(self, choose):
+        leaves = {self.model.graph.state(task): task.id for task in self.model.tasks.values() if not task.container}
+        for state in sorted(leaves):
+            if choose.odds(0.3):
+                self._extend(leaves[state], [{"title": "task"}])
+                self.compare()
+
+    @step
     def complete(self, choose):
         self._move(choose.task("ready"), "completed", result=choose.choice([None, None, "done"]))
 
@@ -259,7 +267,9 @@ class Machine(Comparison):
     def _exchange(self, session, turn, done, free):
         note(f"exchange{session.id, turn, done, free}")
         self.model.apply(self.model.report, done)
-        return session.exchange(turn, done, free, verify=True)
+        exchange, objection = reply_or_objection(lambda: session.exchange(turn, done, free, verify=True))
+        assert not objection, f"The engine refused a worker's exchange: {objection}"
+        return exchange
 
     @step
     def work(self, choose):

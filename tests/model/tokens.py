@@ -38,6 +38,12 @@ class TokenMachine(Machine):
             self.compare()
 
     @step
+    def leave_out_the_token(self, choose):
+        for task_id in [task.id for task in self.model.tasks.values() if task.token][:3]:
+            self._move(task_id, choose.choice([*MOVES]))
+            self.compare()
+
+    @step
     def change_before_a_late_result(self, choose):
         """An edit may block a task whose claim has lapsed, put it off, or pass it between agents and workers."""
         lapsed = [one for holder in ("worker", "agent") for one in self._tokens_of(holder).get("lapsed", ())]
