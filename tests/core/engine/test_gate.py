@@ -16,7 +16,7 @@ _ASSIGNMENT = re.compile(rf"""{_STATE}{_FURTHER_TARGETS}\s*=(?!=)|\brawset\([^,]
 
 
 def assignments_of_state(folder):
-    """The file and line of each. A table that is built with a state, as a new or a parsed record is, assigns none."""
+    """The file and line of each. A table that is built with a state, such as a view of a task, assigns none."""
     found = []
     for path in sorted(folder.rglob("*.lua")):
         code = _COMMENT_OR_TEXT.sub(_blank, path.read_text())
@@ -56,19 +56,19 @@ def plant(folder, file, code, after):
     return index + 1
 
 
-def test_only_the_gate_assigns_a_state():
-    assert [file for file, _ in assignments_of_state(lua_loader.LUA_DIRECTORY)] == ["model/gate.lua"]
-
-
-def test_only_records_makes_a_task_and_a_new_one_is_pending():
-    made = {
-        (path.name, state)
-        for path in lua_loader.LUA_DIRECTORY.rglob("*.lua")
-        for table in re.findall(r"\{[^{}]*\bwaits = [^{}]*", path.read_text())
-        for state in re.findall(r"\bstate = ('\w+'|\w+)", table)
-    }
-    assert {file for file, _ in made} == {"records.lua"}
-    assert {state for _, state in made if state.startswith("'")} == {"'pending'"}
+def test_only_the_gate_assigns_a_state_once_a_task_is_parsed_or_created_as_pending():
+    found = []
+    for file, line in assignments_of_state(lua_loader.LUA_DIRECTORY):
+        lines = (lua_loader.LUA_DIRECTORY / file).read_text().split("\n")[:line]
+        function = re.findall(r"^(?:local )?function ([\w.]+)", "\n".join(lines), re.MULTILINE)[-1]
+        found.append((file, function))
+        if function == "records.create":
+            assert re.match(r"\s*task\.state\b[^=]*= 'pending'", lines[-1])
+    assert sorted(found) == [
+        ("model/gate.lua", "gate.apply"),
+        ("model/records.lua", "parse"),
+        ("model/records.lua", "records.create"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -85,26 +85,22 @@ def test_only_records_makes_a_task_and_a_new_one_is_pending():
 )
 def test_an_assignment_outside_the_gate_is_found(folder, code):
     line = plant(folder, "ops/claim.lua", code, after="function claim.renew(")
-    assert [place for place in assignments_of_state(folder) if place[0] != "model/gate.lua"] == [
+    assert {*assignments_of_state(folder)} - {*assignments_of_state(lua_loader.LUA_DIRECTORY)} == {
         ("ops/claim.lua", line)
-    ]
+    }
 
 
 @pytest.mark.parametrize("command", ["FCALL", "EVAL"])
 def test_a_lua_error_names_its_file_and_line_and_its_callers(server, folder, command):
-    line = plant(
-        folder, "model/labels.lua", "function labels.broken() return labels.absent.field end", "local labels ="
-    )
+    line = plant(folder, "model/gate.lua", "function gate.broken() return gate.absent.field end", "local gate =")
     (folder / "reads" / "planted.lua").write_text(
-        "local labels = require('model.labels')\n\nreturn { reads = { planted = function() labels.broken() end } }\n"
+        "local gate = require('model.gate')\n\nreturn { reads = { planted = function() gate.broken() end } }\n"
     )
     with use_lua(folder) as library:
         if command == "FCALL":
             server.client.function_load(library.source, replace=True)
         target = f"{library.name}_read" if command == "FCALL" else lua_loader.script("read")
-    with pytest.raises(
-        redis.ResponseError, match=rf"^model/labels\.lua:{line}: .*absent.*\(from reads/planted\.lua:3,"
-    ):
+    with pytest.raises(redis.ResponseError, match=rf"^model/gate\.lua:{line}: .*absent.*\(from reads/planted\.lua:3,"):
         server.client.execute_command(command, target, 0, "default", "planted", "{}")
 
 
