@@ -56,19 +56,8 @@ def plant(folder, file, code, after):
     return index + 1
 
 
-def test_only_the_gate_assigns_a_state_once_a_task_is_parsed_or_created_as_pending():
-    found = []
-    for file, line in assignments_of_state(lua_loader.LUA_DIRECTORY):
-        lines = (lua_loader.LUA_DIRECTORY / file).read_text().split("\n")[:line]
-        function = re.findall(r"^(?:local )?function ([\w.]+)", "\n".join(lines), re.MULTILINE)[-1]
-        found.append((file, function))
-        if function == "records.create":
-            assert re.match(r"\s*task\.state\b[^=]*= 'pending'", lines[-1])
-    assert sorted(found) == [
-        ("model/gate.lua", "gate.apply"),
-        ("model/records.lua", "parse"),
-        ("model/records.lua", "records.create"),
-    ]
+def test_only_the_gate_assigns_a_state():
+    assert [file for file, _ in assignments_of_state(lua_loader.LUA_DIRECTORY)] == ["model/gate.lua"]
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,9 @@
-"""The engine keeps rows and tables from one call to the next, which must never show."""
-
-import re
+"""The engine keeps decoded records from one call to the next, which must never show."""
 
 import pytest
 
 from support.store import job, plan
 from taskloom import ConflictError
-from taskloom_core.store.lua_loader import LUA_DIRECTORY
-
-
-def test_every_field_of_a_task_is_set_when_its_table_is_used_again():
-    source = (LUA_DIRECTORY / "model/records.lua").read_text()
-    declared = set(re.findall(r"@field (\w+)", source.partition("---@class Extra")[0]))
-
-    def set_by(function):
-        body = source.partition(f"function {function}(")[2].partition("\nend\n")[0]
-        return set(re.findall(r"task\.(\w+)", " ".join(line.partition(" = ")[0] for line in body.splitlines())))
-
-    assert len(declared) > 30
-    assert set_by("blank") | set_by("parse") == set_by("blank") | set_by("records.create") == declared
 
 
 def test_a_remembered_record_gives_way_to_the_stored_one(tasks, worker):

@@ -28,7 +28,7 @@ local state_index = require('model.state_index')
 ---@field due integer when a scheduled task is ready, or an agent's lease lapses; else 0
 ---@field extra Extra
 ---@field counts Counts|false a container's children, by standing
----The rest lasts only for the call, so `blank` or its callers must set each.
+---The rest lasts only for the call.
 ---@field stored any[]|false the record as it was read
 ---@field lane string|false the one that it is stored in
 ---@field standing Standing as its container counts it
@@ -91,44 +91,50 @@ local state_index = require('model.state_index')
 
 local records = {}
 
-local MOST_TABLES_KEPT = 500
 local decode, counts_of = record_text.decode, record_text.counts
 local peek, lane_of, LEAF_STANDING = hashes.peek, state_index.lane_of, child_standings.OF_LEAF
 
 ---@type table<string, Task|false>, Task[]
 local loaded, changed = {}, {}
 
--- A table with this many fields is slow to make and to collect, so each call uses those of the last again.
----@type Task[], integer
-local tables, tables_used = {}, 0
-
 function records.open()
-  loaded, changed, tables_used = {}, {}, 0
-end
-
----@param id string
----@return Task # with the fields that last for a call cleared, and the others to be filled in
-local function blank(id)
-  tables_used = tables_used + 1
-  local task = tables[tables_used] or {}
-  if tables_used <= MOST_TABLES_KEPT then tables[tables_used] = task end
-  task.id, task.only_counts_changed, task.announced, task.unsettled, task.reported = id, false, false, false, false
-  task.succeeded, task.is_sampled, task.is_off_queue, task.had_due_date, task.position = false, false, false, nil, nil
-  return task
+  loaded, changed = {}, {}
 end
 
 ---@param id string
 ---@param text string
 ---@return Task
 local function parse(id, text)
-  local task, row = blank(id), decode(id, text)
+  local row = decode(id, text)
   local state, created, counts = row[1], row[11], row[19] and counts_of(row) or false
-  task.state, task.root, task.parent, task.order, task.waits = state, row[2], row[3], row[4], row[5]
-  task.priority, task.handler, task.attempts, task.serial, task.ticket = row[6], row[7], row[8], row[9], row[10]
-  task.created, task.changed, task.holder, task.started = created, created + row[12], row[13], created + row[14]
-  task.token, task.due, task.extra, task.directory = row[15], row[16], row[17], row[18] or ''
-  task.counts, task.stored, task.touched = counts, row, false
-  task.standing = counts and child_standings.of(task) or LEAF_STANDING[state] or (row[8] > 0 and 'running' or 'ready')
+  ---@type Task
+  local task = {
+    id = id,
+    state = state,
+    root = row[2],
+    parent = row[3],
+    order = row[4],
+    waits = row[5],
+    priority = row[6],
+    handler = row[7],
+    attempts = row[8],
+    serial = row[9],
+    ticket = row[10],
+    created = created,
+    changed = created + row[12],
+    holder = row[13],
+    started = created + row[14],
+    token = row[15],
+    due = row[16],
+    extra = row[17],
+    directory = row[18] or '',
+    counts = counts,
+    stored = row,
+    lane = false,
+    standing = LEAF_STANDING[state] or (row[8] > 0 and 'running' or 'ready'),
+    touched = false,
+  }
+  if counts then task.standing = child_standings.of(task) end
   task.lane = lane_of(task)
   budget.spent = budget.spent + 0.6
   return task
@@ -204,12 +210,34 @@ end
 ---@param extra Extra
 ---@return Task
 function records.create(id, priority, handler, extra)
-  local task, now = blank(id), call.now
-  task.state, task.root, task.parent, task.order, task.waits = 'pending', id, '', 0, 0
-  task.priority, task.handler, task.attempts, task.serial, task.ticket = priority, handler, 0, 0, ''
-  task.created, task.changed, task.holder, task.started = now, now, '', now
-  task.token, task.due, task.extra, task.directory = '', 0, extra, ''
-  task.counts, task.stored, task.touched, task.standing, task.lane = false, false, true, 'pending', false
+  local now = call.now
+  ---@type Task
+  local task = {
+    id = id,
+    state = 'pending',
+    root = id,
+    parent = '',
+    order = 0,
+    waits = 0,
+    priority = priority,
+    handler = handler,
+    attempts = 0,
+    serial = 0,
+    ticket = '',
+    created = now,
+    changed = now,
+    holder = '',
+    started = now,
+    token = '',
+    due = 0,
+    extra = extra,
+    directory = '',
+    counts = false,
+    stored = false,
+    lane = false,
+    standing = 'pending',
+    touched = true,
+  }
   loaded[id], changed[#changed + 1], budget.spent = task, task, budget.spent + 1.4
   return task
 end
