@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from benchmarks import features, fleet, interfaces, queues, scale, serving
+from benchmarks import features, fleet, interfaces, plumbing, queues, scale, serving
 
-PARTS = ("queues", "fleet", "interfaces", "serving", "features", "scale")
+PARTS = ("queues", "fleet", "interfaces", "serving", "features", "scale", "plumbing")
 FILES = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -22,6 +22,7 @@ def main(parts: tuple[str, ...], plans: tuple[Path, ...], conversations: tuple[P
         "serving": serving.main,
         "features": lambda: features.main(list(conversations)),
         "scale": scale.main,
+        "plumbing": plumbing.main,
     }
     for part in parts or PARTS:
         runs[part]()
