@@ -146,6 +146,7 @@ def test_faults_lose_nothing_start_nothing_early_and_record_one_outcome_each(tmp
     assert judge(submissions, [*map(stored, found)], record) == []
     assert list(judge_mischief(bad, bad_record)) == []
     assert figures["attempts"].keys() <= {"completed", "lost"}, "a healthy task paid for a neighbour's trouble"
+    assert figures["by kind"].get("drop after add"), "the proxy no longer recognises our calls"
     assert audit == []
     assert left == []
     assert operator.problems + [problem for user in users for problem in user.problems] == []

@@ -6,8 +6,8 @@ import threading
 from collections import Counter
 from contextlib import suppress
 
-# FCALL function 0 workspace space operation
-_WRITE = re.compile(rb"_(?:write|upkeep)\r\n\$1\r\n0\r\n(?:\$\d+\r\n[^\r]*\r\n){2}\$\d+\r\n(\w+)\r\n")
+# FCALL function 0 workspace operation
+_WRITE = re.compile(rb"_(?:write|upkeep)\r\n\$1\r\n0\r\n\$\d+\r\n[^\r]*\r\n\$\d+\r\n(\w+)\r\n")
 _SUCCESS = re.compile(rb"\$\d+\r\nR")
 
 

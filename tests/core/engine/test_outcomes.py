@@ -81,3 +81,11 @@ def test_a_wait_ends_with_the_outcome_or_the_time(tasks, worker):
     assert tasks.wait(group.group_id, 0.01).outcome == "running"
     status = tasks.wait(group.group_id, 30, on_progress=lambda _: worker.report(taken.completed("1")))
     assert status.outcome == "completed"
+
+
+def test_a_failure_is_named_however_many_tasks_were_cancelled_before_it(tasks):
+    group = tasks.submit(plan(*[[]] * 30))
+    for task_id in group.task_ids[:-1]:
+        tasks.cancel(task_id)
+    tasks.fail(group.task_ids[-1], "no space left")
+    assert "no space left" in tasks.status(group.group_id).reason

@@ -80,12 +80,22 @@ function blockers.open_children(container, most) return unfinished('children', c
 ---@return Causes
 function blockers.no_causes() return { moving = {}, waiting = {}, stuck = {}, seen = {} } end
 
+---Once the sample is full, a failure takes the place of a cancelled task, since it says more.
 ---@param causes Causes
 ---@param force Force
 ---@param task Task
-local function add(causes, force, task)
-  if #causes[force] < SAMPLE then table.insert(causes[force], task) end
+function blockers.add(causes, force, task)
+  local sample = causes[force]
+  local place = #sample + 1
+  if place > SAMPLE and task.state == 'failed' then
+    for i, other in ipairs(sample) do
+      if other.state == 'cancelled' then place = i end
+    end
+  end
+  if place <= SAMPLE then sample[place] = task end
 end
+
+local add = blockers.add
 
 ---The first tasks of some lanes.
 ---@param lanes string[]
@@ -106,9 +116,11 @@ end
 ---@param forces Force[]
 function blockers.sample_group(causes, root, forces)
   for _, force in ipairs(forces) do
-    for _, task in ipairs(blockers.sample(LANES_OF[force], root, SAMPLE)) do
-      if not causes.seen[task.id] then add(causes, force, task) end
-      causes.seen[task.id] = true
+    for _, lanes in ipairs({ LANES_OF[force], force == 'stuck' and { 'failed' } or nil }) do
+      for _, task in ipairs(blockers.sample(lanes, root, SAMPLE)) do
+        if not causes.seen[task.id] then add(causes, force, task) end
+        causes.seen[task.id] = true
+      end
     end
   end
 end

@@ -121,9 +121,7 @@ local function explain_group(reply, main, causes)
   blockers.sample_group(causes, main.id, { 'waiting', 'stuck' })
   -- A rejected container has nothing failed in it, and may be under a whole chain of failed ones.
   for _, task in ipairs(blockers.sample({ 'failed:container' }, main.id, constants.MOST_DEPTH + 1)) do
-    if task.extra.verdict == 'failed' and not causes.seen[task.id] and #causes.stuck < SAMPLE then
-      table.insert(causes.stuck, task)
-    end
+    if task.extra.verdict == 'failed' and not causes.seen[task.id] then blockers.add(causes, 'stuck', task) end
   end
   local ready = blockers.sample(WORKER, main.id, SAMPLE)
   for _, task in ipairs(causes.moving) do
