@@ -198,6 +198,6 @@ async def test_a_gateway_that_a_task_started_runs_no_workers(tasks):
         assert (await agent.listHandlers())["handlers"] == []
 
 
-def test_an_import_of_a_released_package_name_gets_advice():
+def test_an_import_of_a_released_package_name_gets_advice(tasks):
     Path("old.py").write_text("from workers import handler")
     assert "from taskloom import handler" in taskloom("worker", "--handlers", "old.py", code=2).stderr
