@@ -20,10 +20,6 @@ local TICKET, SOON = record_text.AT.ticket, 2000
 local key, redis_call, encode, lane_of, member_of =
   keys.named, redis.call, record_text.encode, state_index.lane_of, state_index.member
 
--- Every call fills these from the start, which is quicker than growing new ones.
----@type string[], string[]
-local record_buffer, event_buffer = {}, {}
-
 ---What follows a task's id in an event.
 local SUFFIX = {}
 for state in pairs(states.all) do
@@ -96,7 +92,7 @@ end
 
 ---@param changed Task[]
 local function save_records(changed)
-  local kept, size, is_due_soon = record_buffer, 0, false
+  local kept, size, is_due_soon = {}, 0, false
   for i = 1, #changed do
     local task = changed[i]
     local stored = task.stored
@@ -129,7 +125,7 @@ end
 
 ---@param changed Task[]
 local function announce(changed)
-  local parts, size, is_offered = event_buffer, 0, false
+  local parts, size, is_offered = {}, 0, false
   -- Nearly every call is about one group, and so makes no list of them.
   local roots, last_root, seen, others = '', nil, nil, nil
   for i = 1, #changed do
@@ -149,7 +145,7 @@ local function announce(changed)
       end
     end
   end
-  event_stream.write(table.concat(parts, '', 1, size), others and table.concat(others, ' ') or roots, is_offered)
+  event_stream.write(table.concat(parts), others and table.concat(others, ' ') or roots, is_offered)
 end
 
 local function register_workspace()
