@@ -8,17 +8,15 @@ from pydantic_core import from_json, to_json
 
 from taskloom_core.store import rq_prefix
 from taskloom_core.store.engine import Engine
+from taskloom_core.store.wire import stored_names
 
-TEXTS = (
-    "title", "description", "tags", "due_date", "params", "sources", "tools", "method", "verdict_notes", "result",
-    "error", "progress", "links", "origin", "outline",
-)  # fmt: skip
+TEXTS = (*stored_names.TEXTS, "origin", "outline")
 STANDINGS = ("pending", "ready", "running", "paused", "failed", "completed", "cancelled")
 _A_CALL = 1_000
 
 
 class Record(NamedTuple):
-    """A task's id and then its record, as lua/model/records.lua lays it out."""
+    """A task's id and then its record, as lua/model/record_text.lua lays it out."""
 
     id: str
     state: str

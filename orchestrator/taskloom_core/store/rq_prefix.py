@@ -11,7 +11,7 @@ from redis.client import Pipeline
 from rq.defaults import RQ_KEY_PREFIX
 
 _A_CALL = 1_000
-_SERIAL, _TICKET = 8, 9  # in a record, as lua/model/records.lua lays it out
+_SERIAL, _TICKET = 8, 9  # in a record, as lua/model/record_text.lua lays it out
 
 
 def of(connection: Any, workspace: str) -> str:

@@ -26,7 +26,8 @@ local offers, offer_count = {}, 0
 
 ---@param text string
 ---@return Offer
-local function learn_offer(text)
+local function decode_offer(text)
+  if offers[text] then return offers[text] end
   if offer_count == MOST_OFFERS then
     offers, offer_count = {}, 0
   end
@@ -89,7 +90,7 @@ end
 
 ---@type Phase
 local function finish(args)
-  local offer = offers[args.offer] or learn_offer(args.offer)
+  local offer = decode_offer(args.offer)
   local stored = hashes.peek('sessions', offer.session)
   local turn, second, sampled, held = string.match(stored or sessions.NEW, '^(%d+) (%d+) (%d+)|(.*)')
   if args.done[1] then
@@ -131,7 +132,7 @@ end
 
 ---@type Phase
 local function claim(args, outcome)
-  local offer = offers[args.offer] or learn_offer(args.offer)
+  local offer = decode_offer(args.offer)
   local ids, last_turn = {}, args.last_turn
   outcome.claimed = ids
   if not last_turn then return end -- its lease has lapsed
@@ -183,7 +184,7 @@ end
 ---@param args table
 ---@return string
 local function reply(outcome, args)
-  local offer = offers[args.offer] or learn_offer(args.offer)
+  local offer = decode_offer(args.offer)
   local rows, verified = {}, ''
   for i = 1, #outcome.claimed do
     local task = find(outcome.claimed[i])
