@@ -9,6 +9,8 @@
 ---@field TICKET_DATA string the pickled call that every ticket has
 ---@field FAILURE string a failed ticket's traceback, as RQ stores it
 ---@field TEXTS string[] the hashes that hold tasks' texts
+---@field LANES string[] those of the index by state, in the order of their scores
+---@field LANE_WIDTH integer how many scores each has
 ---@field MOST_DEPTH integer
 ---@field MOST_NOTES integer
 ---@field MOST_NOTE_BYTES integer

@@ -12,6 +12,7 @@ from pydantic_core import from_json, to_json
 from taskloom_core.admin.raw_keys import STANDINGS, TEXTS, Record, Snapshot
 from taskloom_core.reading.listing import cursor_after
 from taskloom_core.store.wire.encode_tasks import PRIORITY_NAMES
+from taskloom_core.store.wire.stored_names import lane_score
 
 Command = tuple[Any, ...]
 
@@ -21,7 +22,7 @@ _KEYS = {
     "meta", "tasks", "dependencies", "dependents", "children", "groups", "fingerprints", "timers", "events", "load",
     "queues", "handlers", "figures", "sessions", "leases", "due", "origins", "spaces", "memories", "memory_content",
     "memory_summary", "memory_order", "memory_log", "memory_vectors", "memory_origin", "checkouts", "directories",
-    *TEXTS,
+    "index", *TEXTS,
 }  # fmt: skip
 _KEY_STARTS = (
     "lane:", "history:", "notes:", "memory_tag:", "request:", "stage:", "starts:", "subscriptions:", "client:",
@@ -181,9 +182,11 @@ class Audit:
         store = self._store
         scored: dict[str, dict[str, int]] = defaultdict(dict)
         for task in self._tasks.values():
-            lanes = [_lane(task), *(f"tag:{tag}" for tag in from_json(store.tags.get(task.id, "[]")))]
-            for lane in lanes + ["groups"] * ("group" in task.extra):
-                scored[f"lane:{lane}"][cursor_after(f"t{task.root}", f"t{task.id}")] = 0
+            member = cursor_after(f"t{task.root}", f"t{task.id}")
+            scored["index"][member] = lane_score(_lane(task), int(task.root))
+            tags = [f"tag:{tag}" for tag in from_json(store.tags.get(task.id, "[]"))]
+            for lane in tags + ["groups"] * ("group" in task.extra):
+                scored[f"lane:{lane}"][member] = 0
             if task.due:
                 scored["timers"][task.id] = task.due
             if "due_at" in task.extra and task.state not in ("completed", "cancelled"):

@@ -67,7 +67,7 @@ class Snapshot:
         self.tags, self.groups = dict(self._hash("tags")), dict(self._hash("groups"))
         self.load = {handler: from_json(text) for handler, text in self._hash("load")}
         self.leases = set(self._scores(self.prefix + "leases"))
-        sorted_sets = [key for key in self.keys if key.startswith("lane:") or key in ("timers", "due")]
+        sorted_sets = [key for key in self.keys if key.startswith("lane:") or key in ("index", "timers", "due")]
         self.scored = {name: self._scores(self.prefix + name) for name in sorted_sets}
         self.sessions = dict(self._hash("sessions"))
         self.owners = {name: {number for number, _ in self._hash(name)} for name in (*TEXTS, "fingerprints")}

@@ -134,7 +134,7 @@ class Session:
             "alone": self.alone is not None and dict.fromkeys(self.alone, True),
             **self._where,
         }
-        args = {"offer": to_json(offer).decode(), "turn": turn, "done": done, "free": free}
+        args = {"offer": to_json(offer).decode(), "turn": str(turn), "done": done, "free": free}
         if verify or job:
             args |= {"verify": verify, "job": job or False}
         rows, again, *verified = self.engine.send("upkeep", "exchange", to_json(args))

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from rq.defaults import RQ_KEY_PREFIX
 
 from taskloom_core.model import limits
-from taskloom_core.store.wire.stored_names import TEXTS
+from taskloom_core.store.wire.stored_names import LANE_WIDTH, LANES, TEXTS
 
 LUA_DIRECTORY = Path(__file__).parents[1] / "lua"
 TICKET_FUNCTION = "taskloom_workers.rq.stock_worker.run_ticket"
@@ -78,6 +78,8 @@ def _constants() -> dict[str, object]:
         "TICKET_DATA": pickletools.optimize(pickle.dumps((TICKET_FUNCTION, None, (), {}), 3)),
         "FAILURE": base64.b64encode(zlib.compress(_FAILURE)),
         "TEXTS": TEXTS,
+        "LANES": LANES,
+        "LANE_WIDTH": LANE_WIDTH,
         "MOST_DEPTH": limits.DEPTH,
         "MOST_NOTES": limits.NOTES,
         "MOST_NOTE_BYTES": limits.NOTE_BYTES,

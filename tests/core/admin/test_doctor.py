@@ -34,8 +34,8 @@ def rewrite(client, number, old, new):
 
 
 DAMAGE = {
-    "a lane": lambda client: client.delete(P + "lane:pending"),
-    "a stray member": lambda client: client.zadd(P + "lane:completed", {"a1a4": 0}),
+    "a lane": lambda client: client.delete(P + "index"),
+    "a stray member": lambda client: client.zadd(P + "index", {"a1a4": 0}),
     "dependents": lambda client: client.delete(P + "dependents"),
     "children": lambda client: client.hset(P + "children", "1", "0 2"),
     "blockers": lambda client: rewrite(client, "4", '"1",3,2,', '"1",3,0,'),
@@ -68,8 +68,8 @@ def test_damage_to_what_is_derived_is_found_and_mended(tasks, server, what):
 def test_doctor_exits_with_0_only_when_the_invariants_hold(tasks, server):
     busy_workspace(tasks)
     assert taskloom("doctor").stdout.endswith('Workspace "default" is in format 2.\nEvery invariant holds.\n')
-    server.client.delete(P + "lane:pending")
-    assert "Problem: lane:pending is wrong" in taskloom("doctor", code=1).stdout
+    server.client.delete(P + "index")
+    assert "Problem: index is wrong" in taskloom("doctor", code=1).stdout
     server.client.hset(P + "meta", "operation", '{"name": "nothing that can go on"}')
     assert taskloom_json("doctor", "--repair")["problems"] == []
     server.client.hset(P + "meta", "format", 3)

@@ -22,6 +22,8 @@ local tickets = require('rq.tickets')
 ---@field directory string|false the id of the one in which its handlers run
 ---@field directories table<string, string>|false that of each handler, if they differ
 ---@field alone table<string, true>|false the handlers that need a process of their own; false if it can give none one
+---@field reporter Actor the worker as it reports, with the token of its latest report
+---@field taker Actor and as it claims, with none
 
 local dispatch = { POSTPONED = 1000 }
 
@@ -190,36 +192,80 @@ local function take(claiming, route, priority, wanted)
   return #claimed - before
 end
 
----Starts up to `claiming.free` tasks.
+---Notes whether a route has tickets, and how many of them its handler's limits allow.
 ---@param claiming Claiming
-function dispatch.claim(claiming)
-  local offer, routes, allowed, urgency = claiming.offer, {}, {}, 3
-  local offered, handler_of = dispatch.routes(offer.handlers, offer.checkout)
-  local count, set_aside = #offer.handlers, #offered - #offer.handlers
-  if offered[2] then hashes.preload('load', offered) end
-  for i = 1, #offered do
-    local route = offered[i <= set_aside and i or set_aside + (i + claiming.number) % count + 1] -- ties go to each in turn
-    local load = queue_counts.if_any(route)
-    local waiting = load and load[1] + load[2] + load[3] or 0
-    if load and waiting > 0 then
-      local handler, wait = handler_of[route] or route, nil
-      routes[#routes + 1], urgency = route, load[1] > 0 and 1 or load[2] > 0 and urgency > 2 and 2 or urgency
-      allowed[handler], wait = rate_limits.allowance(handler)
-      if wait and waiting > allowed[handler] then claiming.again = math.min(wait, claiming.again or wait) end
+---@param route string
+---@param handler string
+---@return number? allowed if any wait
+local function survey(claiming, route, handler)
+  local load = queue_counts.if_any(route)
+  local waiting = load and load[1] + load[2] + load[3] or 0
+  if waiting == 0 then return nil end
+  local allowed, wait = rate_limits.allowance(handler)
+  if wait and waiting > allowed then claiming.again = min(wait, claiming.again or wait) end
+  return allowed
+end
+
+---Takes from one route, by priority.
+---@param claiming Claiming
+---@param route string
+---@param allowed number
+local function take_in_order(claiming, route, allowed)
+  local load, free = queue_counts.of(route), claiming.free
+  free = allowed < free and allowed or free
+  for priority = 1, 3 do
+    local waiting = load[priority]
+    if waiting > 0 and free > 0 then
+      free = free - take(claiming, route, priority, waiting < free and waiting or free)
+      if claiming.is_full then return end
     end
   end
-  if not routes[1] or layout.is_suspended() then return end
-  for priority = urgency, 3 do
-    local free = claiming.free - #claiming.claimed
-    local shares = routes[2] and share(routes, handler_of, priority, free, allowed)
-    for i = 1, #routes do
-      local route = routes[i]
+end
+
+---Takes from several routes: by priority, and then in fair shares.
+---@param claiming Claiming
+---@param routes string[]
+---@param handler_of table<string, string>
+---@param allowed table<string, number>
+local function take_fairly(claiming, routes, handler_of, allowed)
+  for priority = 1, 3 do
+    local shares = share(routes, handler_of, priority, claiming.free - #claiming.claimed, allowed)
+    for _, route in ipairs(routes) do
       local handler = handler_of[route] or route
-      local wanted = min(shares and shares[route] or free, queue_counts.of(route)[priority], allowed[handler])
-      if wanted > 0 then allowed[handler] = allowed[handler] - take(claiming, route, priority, wanted) end
+      if shares[route] > 0 then allowed[handler] = allowed[handler] - take(claiming, route, priority, shares[route]) end
       if claiming.is_full then return end
     end
     if #claiming.claimed == claiming.free then return end
+  end
+end
+
+---Starts up to `claiming.free` tasks.
+---@param claiming Claiming
+function dispatch.claim(claiming)
+  local offer = claiming.offer
+  local offered, handler_of = dispatch.routes(offer.handlers, offer.checkout)
+  local count, set_aside = #offer.handlers, #offered - #offer.handlers
+  -- Mostly just one route has tickets, which needs no lists.
+  local first, first_allowed, routes, allowed = nil, 0, nil, NONE
+  if offered[2] then hashes.preload('load', offered) end
+  for i = 1, #offered do
+    local route = offered[i <= set_aside and i or set_aside + (i + claiming.number) % count + 1] -- ties go to each in turn
+    local handler = handler_of[route] or route
+    local most = survey(claiming, route, handler)
+    if most and first then
+      if not routes then
+        routes, allowed = { first }, { [handler_of[first] or first] = first_allowed }
+      end
+      routes[#routes + 1], allowed[handler] = route, most
+    elseif most then
+      first, first_allowed = route, most
+    end
+  end
+  if not first or layout.is_suspended() then return end
+  if routes then
+    take_fairly(claiming, routes, handler_of, allowed)
+  else
+    take_in_order(claiming, first, first_allowed)
   end
 end
 

@@ -9,23 +9,25 @@ local record_text = {}
 ---Where a row has the fields that indexes are made from.
 record_text.AT = { state = 1, root = 2, priority = 6, handler = 7, serial = 9, ticket = 10, token = 15, due = 16 }
 
-local COUNTS, TEXT, TEXT_BEFORE_COUNTS = 19, 20, 21 -- only a remembered row has the last two
+local TASK, TEXT, TEXT_BEFORE_COUNTS = 3, 4, 5 -- of a remembered row, which otherwise has only the fields of AT
 local MOST_REMEMBERED = 1000
-local encode, decode, format, digits = cjson.encode, cjson.decode, string.format, numbers.digits
+local encode, format, digits = cjson.encode, string.format, numbers.digits
 
 -- Decoding is the dearest part of a call, and the next calls nearly always read the running tasks and containers that
--- this one wrote. So their rows are remembered, and each is used once, if Redis still has the very same text.
+-- this one wrote. So those are remembered, and each is used once, if Redis still has the very same text.
 ---@type table<string, any[]>, integer
 local remembered, remembered_count = {}, 0
 
 ---@param id string
 ---@param text string
----@return any[] row
-function record_text.decode(id, text)
+---@return Task? task with its transient fields as the call that wrote it left them
+function record_text.recall(id, text)
   local row = remembered[id]
-  if not row then return decode(text) end
+  if not row then return nil end
   remembered[id], remembered_count = nil, remembered_count - 1
-  return row[TEXT] == text and row or decode(text)
+  if row[TEXT] ~= text then return nil end
+  row[TASK].stored = row
+  return row[TASK]
 end
 
 ---@param id string
@@ -61,12 +63,10 @@ end
 ---@param text string|false
 ---@return any[]
 local function row_of(task, text)
-  local created = task.created
   -- stylua: ignore
   return {
-    task.state, task.root, task.parent, task.order, task.waits, task.priority, task.handler, task.attempts, task.serial,
-    task.ticket, created, task.changed - created, task.holder, task.started - created, task.token, task.due, task.extra,
-    task.directory, false, text, false,
+    task.state, task.root, task, text, false, task.priority, task.handler, false, task.serial, task.ticket,
+    false, false, false, false, task.token, task.due,
   }
 end
 
@@ -75,7 +75,7 @@ end
 ---@return string
 local function encode_container(container, counts)
   local row = container.stored
-  if not (row and row[TEXT_BEFORE_COUNTS] and container.only_counts_changed) then
+  if not (row and row[TASK] == container and container.only_counts_changed) then
     row = row_of(container, false)
     row[TEXT_BEFORE_COUNTS] = encode_fields(container, '",[')
   end
@@ -83,17 +83,14 @@ local function encode_container(container, counts)
   local text = row[TEXT_BEFORE_COUNTS] .. digits[counts.pending] .. ',' .. digits[counts.ready] .. ','
     .. digits[counts.running] .. ',' .. digits[counts.paused] .. ',' .. digits[counts.failed] .. ','
     .. digits[counts.completed] .. ',' .. digits[counts.cancelled] .. ']]'
-  row[COUNTS], row[TEXT] = counts, text
+  row[TEXT] = text
   remember(container.id, row)
   return text
 end
 
----A container's counts, or false for a task that is not one.
----@param row any[]
----@return Counts|false
-function record_text.counts(row)
-  local counts = row[COUNTS]
-  if not counts or row[TEXT] then return counts or false end
+---@param counts integer[] as they are stored
+---@return Counts
+function record_text.counts(counts)
   -- stylua: ignore
   return {
     pending = counts[1], ready = counts[2], running = counts[3], paused = counts[4], failed = counts[5],

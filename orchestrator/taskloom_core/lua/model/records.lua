@@ -28,7 +28,7 @@ local state_index = require('model.state_index')
 ---@field due integer when a scheduled task is ready, or an agent's lease lapses; else 0
 ---@field extra Extra
 ---@field counts Counts|false a container's children, by standing
----The rest lasts only for the call.
+---The rest lasts only for the call. See `refresh`.
 ---@field stored any[]|false the record as it was read
 ---@field lane string|false the one that it is stored in
 ---@field standing Standing as its container counts it
@@ -91,7 +91,7 @@ local state_index = require('model.state_index')
 
 local records = {}
 
-local decode, counts_of = record_text.decode, record_text.counts
+local decode, recall, counts_of = cjson.decode, record_text.recall, record_text.counts
 local peek, lane_of, LEAF_STANDING = hashes.peek, state_index.lane_of, child_standings.OF_LEAF
 
 ---@type table<string, Task|false>, Task[]
@@ -105,8 +105,8 @@ end
 ---@param text string
 ---@return Task
 local function parse(id, text)
-  local row = decode(id, text)
-  local state, created, counts = row[1], row[11], row[19] and counts_of(row) or false
+  local row = decode(text)
+  local state, created, counts = row[1], row[11], row[19] and counts_of(row[19]) or false
   ---@type Task
   local task = {
     id = id,
@@ -136,7 +136,22 @@ local function parse(id, text)
   }
   if counts then task.standing = child_standings.of(task) end
   task.lane = lane_of(task)
-  budget.spent = budget.spent + 0.6
+  return task
+end
+
+---Drops what lasts only for a call. Setting an absent field to nil still makes Lua add it, so this looks first.
+---@param task Task
+---@return Task
+local function refresh(task)
+  task.touched = false
+  if task.counts then
+    task.only_counts_changed, task.unsettled = nil, nil
+  end
+  if task.is_off_queue then task.is_off_queue = nil end
+  if task.announced or task.reported or task.succeeded or task.had_due_date or task.position then
+    task.announced, task.reported, task.succeeded, task.is_sampled = nil, nil, nil, nil
+    task.had_due_date, task.position = nil, nil
+  end
   return task
 end
 
@@ -146,8 +161,9 @@ function records.find(id)
   local task = loaded[id]
   if task == nil then
     local text = peek('tasks', id)
-    task = text and parse(id, text)
-    loaded[id] = task
+    local known = text and recall(id, text)
+    task = known and refresh(known) or text and parse(id, text)
+    loaded[id], budget.spent = task, budget.spent + 0.6
     return task
   end
   return task and task.state ~= 'deleted' and task

@@ -1,11 +1,17 @@
 -- The index of tasks by state. Every task is in exactly one lane, which is its state or a part of that.
 --
--- A lane is a sorted set ordered by member, and a member is the task's root and then its id. So one index pages and
--- counts both the workspace and any single group.
+-- The index is one sorted set, so one command moves all of a call's tasks. A task's score is its lane's number and then
+-- its root, and its member is its root and then its id. So it pages and counts both the workspace and any single group.
+--
+-- The lanes `groups` and `tag:NAME` are sorted sets of their own, with the same members and no scores.
+local constants = require('constants')
 local direct = require('runtime.direct')
 local keys = require('runtime.keys')
+local numbers = require('runtime.numbers')
 
 local state_index = {}
+
+local text, LANE_WIDTH = numbers.text, constants.LANE_WIDTH
 
 local AGENT = { 'ready:agent:1', 'ready:agent:2', 'ready:agent:3' }
 local WORKER = { 'ready:worker:1', 'ready:worker:2', 'ready:worker:3' }
@@ -23,13 +29,13 @@ state_index.LANES_OF = {
   cancelled = { 'cancelled' },
 }
 
----@type table<string, string>
-local KEY_NAMES = {}
-for _, lanes in pairs(state_index.LANES_OF) do
-  for _, lane in ipairs(lanes) do
-    KEY_NAMES[lane] = 'lane:' .. lane
-  end
+---Each lane's lowest score. Adding a task's root gives its own.
+---@type table<string, integer>
+local START = {}
+for number, lane in ipairs(constants.LANES) do
+  START[lane] = number * LANE_WIDTH
 end
+state_index.START = START
 
 local OF_CONTAINER = { running = 'running:container', failed = 'failed:container' }
 
@@ -45,9 +51,9 @@ function state_index.lane_of(task)
   return task.counts and OF_CONTAINER[state] or state ~= 'deleted' and state
 end
 
----@param lane string also `groups`, or `tag:` and a tag, which are ordered in the same way
+---@param lane string `groups`, or `tag:` and a tag
 ---@return string
-function state_index.key(lane) return KEY_NAMES[lane] and keys.named[KEY_NAMES[lane]] or keys.of('lane', lane) end
+function state_index.key(lane) return keys.of('lane', lane) end
 
 -- A letter for the length makes numbers sort as text: 9 is "a9" and 10 is "b10".
 local LENGTHS = { 'a', 'b', 'c', 'd', 'e', 'f', 'g', 'h', 'i', 'j', 'k', 'l', 'm', 'n' }
@@ -57,18 +63,68 @@ local LENGTHS = { 'a', 'b', 'c', 'd', 'e', 'f', 'g', 'h', 'i', 'j', 'k', 'l', 'm
 ---@return string
 function state_index.member(root, id) return LENGTHS[#root] .. root .. LENGTHS[#id] .. id end
 
+---@param lane string
 ---@param root? string
----@return string, string
-local function bounds(root)
-  if not root then return '-', '+' end
-  local group = LENGTHS[#root] .. root
-  return '[' .. group, '(' .. group .. 'z'
+---@return string lowest
+---@return string highest
+local function scores(lane, root)
+  local lowest = START[lane] + (root or 0)
+  return text(lowest), text(root and lowest or lowest + LANE_WIDTH - 1)
 end
 
 ---@param lane string
 ---@param root? string
 ---@return integer
-function state_index.count(lane, root) return direct.call('ZLEXCOUNT', state_index.key(lane), bounds(root)) end
+function state_index.count(lane, root) return direct.call('ZCOUNT', keys.named.index, scores(lane, root)) end
+
+---How many members of the index come before a place in a lane. No task need be at that place any more.
+---@param lane string
+---@param place string a member
+---@return integer
+local function rank_of(lane, place)
+  local key, score = keys.named.index, scores(lane, string.match(place, '%d+'))
+  local low, high = direct.call('ZCOUNT', key, '-inf', '(' .. score), direct.call('ZCOUNT', key, '-inf', score)
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if direct.call('ZRANGE', key, middle, middle)[1] < place then
+      low = middle + 1
+    else
+      high = middle
+    end
+  end
+  return low
+end
+
+---@alias Range fun(lane: string, root: string?, limit: integer, after: string?, is_descending: boolean?): string[]
+
+---@type Range
+local function range_of_state(lane, root, limit, after, is_descending)
+  local key, lowest, highest = keys.named.index, scores(lane, root)
+  if not after and is_descending then
+    return direct.call('ZREVRANGEBYSCORE', key, highest, lowest, 'LIMIT', 0, limit)
+  end
+  if not after then return direct.call('ZRANGEBYSCORE', key, lowest, highest, 'LIMIT', 0, limit) end
+  if direct.call('ZCOUNT', key, lowest, highest) == 0 then return {} end
+  if is_descending then
+    local last = rank_of(lane, after) - 1
+    local first = math.max(last - limit + 1, direct.call('ZCOUNT', key, '-inf', '(' .. lowest))
+    return first <= last and direct.call('ZREVRANGE', key, -1 - last, -1 - first) or {}
+  end
+  local first = rank_of(lane, after .. '0') -- the least text that is past `after`
+  local last = math.min(first + limit, direct.call('ZCOUNT', key, '-inf', highest)) - 1
+  return first <= last and direct.call('ZRANGE', key, first, last) or {}
+end
+
+---@type Range
+local function range_of_own_set(lane, root, limit, after, is_descending)
+  local group = root and LENGTHS[#root] .. root
+  local from, to = group and '[' .. group or '-', group and '(' .. group .. 'z' or '+'
+  if is_descending then
+    from, to = to, from
+  end
+  local command = is_descending and 'ZREVRANGEBYLEX' or 'ZRANGEBYLEX'
+  return direct.call(command, state_index.key(lane), after and '(' .. after or from, to, 'LIMIT', 0, limit)
+end
 
 ---The first members of some lanes.
 ---@param lanes string[]
@@ -79,20 +135,15 @@ function state_index.count(lane, root) return direct.call('ZLEXCOUNT', state_ind
 ---@return string[] members
 ---@return table<string, string> lane_of_member
 function state_index.range(lanes, root, limit, after, is_descending)
-  local from, to = bounds(root)
-  if is_descending then
-    from, to = to, from
-  end
   -- A place in another group would take the range outside this one.
-  if after and (not root or string.match(after, '%d+') == root) then from = '(' .. after end
-  local command, members, found_in, sources = is_descending and 'ZREVRANGEBYLEX' or 'ZRANGEBYLEX', {}, {}, 0
+  if after and root and string.match(after, '%d+') ~= root then after = nil end
+  local members, found_in, sources = {}, {}, 0
   for _, lane in ipairs(lanes) do
-    local found = direct.call(command, state_index.key(lane), from, to, 'LIMIT', 0, limit)
+    local found = (START[lane] and range_of_state or range_of_own_set)(lane, root, limit, after, is_descending)
     for _, member in ipairs(found) do
       members[#members + 1], found_in[member] = member, lane
     end
     if #found > 0 then sources = sources + 1 end
-    if #found == limit then to = '[' .. found[limit] end
   end
   if sources > 1 then table.sort(members, is_descending and function(a, b) return a > b end or nil) end
   for i = #members, limit + 1, -1 do

@@ -31,8 +31,10 @@ local function decode_offer(text)
   if offer_count == MOST_OFFERS then
     offers, offer_count = {}, 0
   end
-  offers[text], offer_count = cjson.decode(text), offer_count + 1
-  return offers[text]
+  local offer = cjson.decode(text)
+  offer.reporter, offer.taker = { role = 'worker', name = offer.worker }, { role = 'worker', name = offer.worker }
+  offers[text], offer_count = offer, offer_count + 1
+  return offer
 end
 
 ---Its handler has stopped, so the task may start again.
@@ -95,8 +97,7 @@ local function finish(args)
   local turn, second, sampled, held = string.match(stored or sessions.NEW, '^(%d+) (%d+) (%d+)|(.*)')
   if args.done[1] then
     local now = string.sub(call.clock, 1, -4)
-    local ended, samples =
-      record(args.done, { role = 'worker', name = offer.worker }, SAMPLED_A_SECOND - (second == now and sampled or 0))
+    local ended, samples = record(args.done, offer.reporter, SAMPLED_A_SECOND - (second == now and sampled or 0))
     second, sampled, held = now, digits[SAMPLED_A_SECOND - samples], string.gsub(held, ' (%d+)', ended)
   end
   args.done, args.last_turn, args.rest_of_session =
@@ -126,19 +127,18 @@ local function claim_job(claiming, job)
     apply(task, 'postpone', gate.ENGINE, call.now + (may_run and wait or dispatch.POSTPONED))
     return
   end
-  claiming.actor.is_stock = true
   dispatch.start(task, claiming)
 end
 
 ---@type Phase
 local function claim(args, outcome)
   local offer = decode_offer(args.offer)
-  local ids, last_turn = {}, args.last_turn
+  local ids, turn, last_turn = {}, args.turn + 0, args.last_turn
   outcome.claimed = ids
   if not last_turn then return end -- its lease has lapsed
-  if args.turn <= last_turn then
+  if turn <= last_turn then
     hashes.set('sessions', offer.session, numbers.text(last_turn) .. args.rest_of_session)
-    for i, task in ipairs(args.turn == last_turn and select(2, sessions.held(offer.session)) or NONE) do
+    for i, task in ipairs(turn == last_turn and select(2, sessions.held(offer.session)) or NONE) do
       ids[i] = task.id
     end
     return
@@ -146,9 +146,9 @@ local function claim(args, outcome)
   ---@type Claiming
   local claiming = {
     offer = offer,
-    actor = { role = 'worker', name = offer.worker, directory = '' },
-    number = args.turn,
-    turn = numbers.text(args.turn),
+    actor = args.job and { role = 'worker', name = offer.worker, is_stock = true } or offer.taker,
+    number = turn,
+    turn = args.turn,
     free = args.free,
     claimed = {},
     bytes = 0,
@@ -165,7 +165,10 @@ local function claim(args, outcome)
   hashes.set(
     'sessions',
     offer.session,
-    claiming.turn .. args.rest_of_session .. (ids[1] and ' ' .. table.concat(ids, ' ') or '')
+    claiming.turn
+      .. args.rest_of_session
+      .. (ids[1] and ' ' or '')
+      .. (ids[2] and table.concat(ids, ' ') or ids[1] or '')
   )
 end
 
@@ -203,13 +206,18 @@ local function reply(outcome, args)
       .. ','
       .. cjson.encode(direct.call('SMEMBERS', attempts.stopping_key(offer.session)))
   end
-  return '[[' .. table.concat(rows, ',') .. '],' .. (outcome.again or 'null') .. verified .. ']'
+  return '[['
+    .. (rows[2] and table.concat(rows, ',') or rows[1] or '')
+    .. '],'
+    .. (outcome.again or 'null')
+    .. verified
+    .. ']'
 end
 
 ---In: offer (an Offer of dispatch.lua, as JSON, which is decoded only once), turn, free, done, and optionally verify or job.
 ---  done    {id, token, 'completed', result}, {id, token, 'failed', error, traceback, retry, attempts allowed}
 ---          or {id, token, 'interrupted'}
----  turn    counts the session's calls. A repeat claims nothing and gets the same tasks again, and 0 only reports.
+---  turn    counts the session's calls, as text. A repeat claims nothing and gets the same tasks again, and 0 only reports.
 ---  verify  also return the tokens that the session holds, and the revoked ones that it has not reported on
 ---  job     claim only this ticket
 ---Out: [tasks, again, held, revoked], each task as [id, token, handler, attempt, epoch, params, timeout, sources, once].

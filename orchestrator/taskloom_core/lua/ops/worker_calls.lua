@@ -1,4 +1,5 @@
 -- What a worker says besides its exchanges: that it has started, is alive or has ended, and how an attempt is going.
+local attempt_metrics = require('model.attempt_metrics')
 local attempts = require('model.attempts')
 local call = require('runtime.call')
 local checkouts = require('model.checkouts')
@@ -75,6 +76,7 @@ worker_calls.operations.renew = {
       local session, jobs, tokens = args.session, {}, {}
       outcome.alive = direct.call('ZSCORE', keys.named.leases, session) ~= false
       if outcome.alive then sessions.extend_lease(session) end
+      attempt_metrics.store_reported()
       local held, last_turn = sessions.held(session)
       for i, task in ipairs(held) do
         tokens[i], jobs[i] = task.token, i <= SHOWN_EXECUTIONS and layout.job_id(task.id, task.serial) or nil
@@ -97,7 +99,10 @@ worker_calls.operations.renew = {
 ---@type Operation
 worker_calls.operations.retire = {
   phases = {
-    function(args) sessions.finish(args.session, { problem = args.problem, was_shared = args.was_shared }) end,
+    function(args)
+      attempt_metrics.store_reported()
+      sessions.finish(args.session, { problem = args.problem, was_shared = args.was_shared })
+    end,
   },
 }
 

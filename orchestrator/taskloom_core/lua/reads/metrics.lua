@@ -9,10 +9,7 @@ local metrics = { reads = {} }
 
 ---Out: counts, workers, and the attempts' figures.
 function metrics.reads.metrics()
-  local counted, stored = {}, direct.call('HGETALL', keys.named.figures)
-  for i = 1, #stored, 2 do
-    counted[stored[i]] = stored[i + 1]
-  end
+  local counted = attempt_metrics.all()
   local workers = direct.call('ZCOUNT', keys.named.leases, call.clock, '+inf')
   return { counts = status.count(), figures = counted, durations = attempt_metrics.DURATIONS, workers = workers }
 end

@@ -17,6 +17,7 @@ local commit = {}
 
 local STATE, ROOT, TOKEN, DUE = record_text.AT.state, record_text.AT.root, record_text.AT.token, record_text.AT.due
 local TICKET, SOON = record_text.AT.ticket, 2000
+local IS_RUNNING, LANE_START, digits = tickets.IS_RUNNING, state_index.START, numbers.digits
 local key, redis_call, encode, lane_of, member_of =
   keys.named, redis.call, record_text.encode, state_index.lane_of, state_index.member
 
@@ -37,11 +38,13 @@ function commit.open()
 end
 
 ---@param task Task
-local function index_times(task)
-  local stored = task.stored
-  if task.due == 0 and stored and stored[DUE] ~= 0 then
+---@param stored any[]|false
+---@return boolean is_due_soon
+local function index_times(task, stored)
+  local was_due = stored and stored[DUE] or 0
+  if task.due == 0 and was_due ~= 0 then
     writes.batch('ZREM', key.timers, task.id)
-  elseif task.due ~= (stored and stored[DUE] or 0) then
+  elseif task.due ~= was_due then
     writes.batch('ZADD', key.timers, numbers.text(task.due), task.id)
   end
   local due_at = not states.is_closed[task.state] and task.extra.due_at
@@ -50,82 +53,53 @@ local function index_times(task)
   elseif task.extra.due_at or task.had_due_date then
     writes.batch('ZREM', key.due, task.id)
   end
+  return task.due ~= was_due and task.state == 'scheduled' and task.due - call.now < SOON
 end
 
----@param changed Task[]
-local function index_states(changed)
-  local left, joined = {}, {}
-  for i = 1, #changed do
-    local task = changed[i]
-    local stored, before, lane = task.stored, task.lane, not task.only_counts_changed and lane_of(task)
-    if not task.only_counts_changed and (lane ~= before or stored and stored[ROOT] ~= task.root) then
-      local member = member_of(task.root, task.id)
-      if stored and before then
-        local members, old = left[before], stored[ROOT] == task.root and member or member_of(stored[ROOT], task.id)
-        if members then
-          members[#members + 1] = old
-        else
-          left[before] = { old }
-        end
-      end
-      local members = joined[lane]
-      if members then
-        local size = #members
-        members[size + 1], members[size + 2] = '0', member
-      elseif lane then
-        joined[lane] = { '0', member }
-      end
-      task.lane = lane
-    end
+---@param task Task
+---@param stored any[]|false
+local function save_ticket(task, stored)
+  local was_running = stored and not task.reported and IS_RUNNING[stored[TICKET]]
+  if stored and was_running and (stored[TOKEN] ~= task.token or not IS_RUNNING[task.ticket]) then
+    writes.ring('revoked ' .. stored[TOKEN])
   end
-  for lane, members in pairs(left) do
-    writes.send('ZREM', state_index.key(lane), members, #members)
-  end
-  for lane, members in pairs(joined) do
-    -- Redis searches a small set from its start, so it is quickest to add the highest member first.
-    for i = 2, lane == 'running' and #members / 2 or 0, 2 do
-      members[i], members[#members + 2 - i] = members[#members + 2 - i], members[i]
-    end
-    writes.send('ZADD', state_index.key(lane), members, #members)
-  end
+  tickets.save(task)
 end
 
 ---@param changed Task[]
 local function save_records(changed)
-  local kept, size, is_due_soon = {}, 0, false
+  -- Lua makes a table anew each time that it outgrows it, so these start with room for one task's end and the next's start.
+  local kept, moved, kept_size, moved_size, is_due_soon = { '', '', '', '', '', '' }, { '', '', '', '' }, 0, 0, false
   for i = 1, #changed do
     local task = changed[i]
-    local stored = task.stored
+    local id, root, stored = task.id, task.root, task.stored
     if task.state == 'deleted' then
-      writes.batch('HDEL', key.tasks, task.id)
+      writes.batch('HDEL', key.tasks, id)
     else
-      kept[size + 1], kept[size + 2], size = task.id, encode(task), size + 2
+      kept[kept_size + 1], kept[kept_size + 2], kept_size = id, encode(task), kept_size + 2
     end
-    if task.due ~= (stored and stored[DUE] or 0) then
-      is_due_soon = is_due_soon or task.state == 'scheduled' and task.due - call.now < SOON
-      index_times(task)
-    elseif task.extra.due_at or task.had_due_date then
-      index_times(task)
-    end
-    if task.serial > 0 then
-      if
-        stored
-        and not task.reported
-        and tickets.IS_RUNNING[stored[TICKET]]
-        and (stored[TOKEN] ~= task.token or not tickets.IS_RUNNING[task.ticket])
-      then
-        writes.ring('revoked ' .. stored[TOKEN])
+    if not task.only_counts_changed then
+      local lane, has_left_group = lane_of(task), stored and stored[ROOT] ~= root
+      if stored and (has_left_group or not lane) then writes.batch('ZREM', key.index, member_of(stored[ROOT], id)) end
+      if lane and (lane ~= task.lane or has_left_group) then
+        moved[moved_size + 1], moved[moved_size + 2] = digits[LANE_START[lane] + root], member_of(root, id)
+        moved_size = moved_size + 2
       end
-      tickets.save(task)
+      task.lane = lane
+      if task.due ~= (stored and stored[DUE] or 0) or task.extra.due_at or task.had_due_date then
+        is_due_soon = index_times(task, stored) or is_due_soon
+      end
+      if task.serial > 0 then save_ticket(task, stored) end
     end
   end
   if is_due_soon then writes.ring('timer') end
-  writes.send('HSET', key.tasks, kept, size)
+  writes.send('HSET', key.tasks, kept, kept_size)
+  writes.send('ZADD', key.index, moved, moved_size)
 end
 
 ---@param changed Task[]
 local function announce(changed)
-  local parts, size, is_offered = {}, 0, false
+  local parts, size, is_offered = { '', '', '', '' }, 0, false
   -- Nearly every call is about one group, and so makes no list of them.
   local roots, last_root, seen, others = '', nil, nil, nil
   for i = 1, #changed do
@@ -160,10 +134,7 @@ function commit.write()
     register_workspace()
   end
   writes.flush()
-  if changed[1] then
-    save_records(changed)
-    index_states(changed)
-  end
+  if changed[1] then save_records(changed) end
   tickets.flush()
   attempt_metrics.flush()
   announce(changed)

@@ -13,7 +13,7 @@ from typing import Protocol, TypeVar
 from taskloom_core.store import rq_prefix
 from taskloom_core.store.connection import Server
 from taskloom_core.store.embedded import old_data_copy
-from taskloom_core.store.migrations import private_spaces, records, sessions, suspended_operations, tickets
+from taskloom_core.store.migrations import private_spaces, records, sessions, state_index, suspended_operations, tickets
 from taskloom_core.store.migrations.raw_workspace import OvertakenError, RawWorkspace
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ _STAGES: dict[str, Callable[[RawWorkspace], None]] = {
     # Older processes can write to a private space until it has been moved, so those go first.
     "private spaces": private_spaces.move,
     "records": records.convert,
+    "index": state_index.merge_lanes,
     "sessions": sessions.list_held_tasks,
     "held sets": sessions.remove_held_sets,
     "tickets": tickets.rename_function,

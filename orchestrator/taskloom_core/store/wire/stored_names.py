@@ -1,4 +1,4 @@
-"""The names under which the engine keeps a task's texts and settings."""
+"""The names under which the engine keeps a task's texts and settings, and the lanes of its index."""
 
 from taskloom_core.model.option_storage import places_of
 from taskloom_core.model.options import OPTIONS
@@ -14,3 +14,15 @@ def _used_by_options(part: str) -> list[str]:
 TEXTS = ("title", *_used_by_options("texts"), "result", "error", "progress", "links")
 # The settings that callers give. The engine adds its own, such as counts of failures.
 SETTINGS = tuple(_used_by_options("settings"))
+
+# The lanes of lua/model/state_index.lua. Scores count them from 1, so a new one goes at the end.
+LANES = (
+    "pending", "pending:outside", "pending:held", "scheduled",
+    "ready:agent:1", "ready:agent:2", "ready:agent:3", "ready:worker:1", "ready:worker:2", "ready:worker:3",
+    "running", "running:container", "verifying", "completed", "failed", "failed:container", "cancelled",
+)  # fmt: skip
+LANE_WIDTH = 10**12  # more than any task's number
+
+
+def lane_score(lane: str, root: int) -> int:
+    return (LANES.index(lane) + 1) * LANE_WIDTH + root
