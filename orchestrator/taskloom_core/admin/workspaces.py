@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from taskloom_core.model.field_types import CLOSED_STATES
 from taskloom_core.projects.discovery import DEFAULT_WORKSPACE, FILE_NAME, is_repositorys_own
 from taskloom_core.store.engine import Engine, Runnable, with_engine
 from taskloom_core.store.protocol import Store
@@ -41,12 +42,38 @@ def every(engine: Engine) -> dict[str, Contents]:
     return {name: contents(_beside(engine, name)) for name in names}
 
 
+def _sibling(store: Store, workspace: str) -> Store:
+    return Store(store.server, workspace, store.patience, store.place)
+
+
+def _left_behind(store: Store, workspace: str) -> Steps[str | None]:
+    """A pull, or a change of branch, can bring or take away the file that names the workspace."""
+    other = _sibling(store, workspace)
+    if not (
+        yield from store.ask(lambda client: client.hexists(other.prefix + "checkouts", store.place.checkout_id or ""))
+    ):
+        return None
+    counts = yield from other.read("counts", {})
+    if not (unfinished := sum(count for state, count in counts.items() if state not in CLOSED_STATES)):
+        return None
+    return (
+        f'This checkout now uses the workspace "{store.workspace}", and "{workspace}", which it used before, has '
+        f"{unfinished} unfinished task{'s' * (unfinished > 1)}. To finish, export or delete them, pass "
+        f"--workspace {workspace}, or set TASKLOOM_WORKSPACE."
+    )
+
+
 @Runnable
 def upgrade_notice(store: Store) -> Steps[str | None]:
-    """What to tell someone whose repository's own workspace is empty, while `default` may hold their earlier work."""
+    """What to tell someone whose earlier work may be in another workspace than the one in use."""
+    if (own := store.place.own_workspace) and own != store.workspace:
+        return (yield from _left_behind(store, own))
     if not is_repositorys_own(store.workspace) or not (yield from is_empty.steps(store)):
         return None
-    if (yield from is_empty.steps(Store(store.server, DEFAULT_WORKSPACE, store.patience, store.place))):
+    for workspace in sorted((yield from with_engine(Engine.workspaces))) if own else ():
+        if workspace != DEFAULT_WORKSPACE and (notice := (yield from _left_behind(store, workspace))):
+            return notice
+    if (yield from is_empty.steps(_sibling(store, DEFAULT_WORKSPACE))):
         return None
     return (
         f'This repository\'s own workspace, "{store.workspace}", is empty, and the workspace "{DEFAULT_WORKSPACE}" is '

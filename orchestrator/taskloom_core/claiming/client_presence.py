@@ -1,7 +1,8 @@
 """Tells one user's MCP clients apart, and knows which of them are still there.
 
 A client's key expires unless it is renewed. One that is suspended, as by Ctrl-Z, renews nothing, so on this machine's
-own Redis its open subscription also counts. A remote host's subscription could outlast the host by minutes.
+own Redis its open subscription also counts. A remote host's subscription could outlast the host by minutes. Beside the
+embedded server, client_locks.py tells for certain.
 """
 
 import json
@@ -9,11 +10,12 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, Self
 
 import redis
 
+from taskloom_core.claiming import client_locks
 from taskloom_core.model import limits
 from taskloom_core.model.errors import StoreError, UnavailableError
 from taskloom_core.store.engine import Engine, Runnable
@@ -124,6 +126,10 @@ def live(store: Store, client_ids: Iterable[str], asker: Client | None) -> Steps
     """Those of the clients that are still there. Just after Redis has started, it can take 3 seconds to tell."""
     wanted = set(client_ids)
     found = wanted & {asker.id} if asker else set()
+    if data_directory := store.server.data_dir:
+        held = {one: client_locks.is_held(data_directory, one) for one in wanted - found if is_gateway(one)}
+        found |= {one for one, is_held in held.items() if is_held}
+        wanted -= {one for one, is_held in held.items() if is_held is False}
     if not (others := list(wanted - found)):
         return found
     keys = [_key(store, name) for name in ("recovering", asker.id if asker else "", *others)]
@@ -164,10 +170,13 @@ class Presence:
         self._visits = _visits_key(engine.store, client.user)
         self._arrival = json.dumps([client.id, directory, time.time()])
         self._subscription: Any = engine.redis.pubsub()
-        self._left = threading.Event()
+        self._client, self._lock, self._left = client, ExitStack(), threading.Event()
         self._thread = threading.Thread(target=self._keep_renewing, name="presence", daemon=True)
 
     def __enter__(self) -> Self:
+        if data_directory := self._engine.server.data_dir:
+            with suppress(OSError):  # its key still shows it
+                self._lock.enter_context(client_locks.hold(data_directory, self._client.id))
         with suppress(redis.RedisError):
             self._engine.redis.set(self._key, 1, px=_GATEWAY_LIFE_MS)
             self._subscription.subscribe(self._key)
@@ -185,6 +194,7 @@ class Presence:
         with suppress(redis.RedisError):
             self._subscription.close()
             self._engine.redis.set(self._key, _LEFT, px=_LEFT_LIFE_MS)
+        self._lock.close()
 
     def _keep_renewing(self) -> None:
         while not self._left.wait(_BEAT_SECONDS):

@@ -21,6 +21,7 @@ from taskloom_core.model import limits, references
 from taskloom_core.model.parsing import ID_PATTERN
 
 State = Literal["pending", "scheduled", "ready", "running", "verifying", "completed", "failed", "cancelled"]
+CLOSED_STATES = ("completed", "cancelled")  # such a task needs no more work
 Move = Literal["pending", "ready", "running", "completed", "failed", "cancelled"]
 Priority = Literal["low", "medium", "high"]
 Verdict = Literal["pending", "verified", "failed"]

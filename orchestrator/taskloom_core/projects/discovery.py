@@ -73,14 +73,17 @@ class Project:
         mark = identity_files.of_repository(self.tree, data_directory)
         return workspace_name(mark.name, f"git-{mark.id[:8]}")
 
-    def in_own_checkout(self, path: Path) -> Path:
-        """A path into the checkout whose file was named leads to the same place in this one."""
-        if not (self.tree and self.other_checkout):
-            return path
+    def in_own_checkout(self, path: Path, *, from_any: bool) -> Path:
+        """A path into the checkout whose file was named leads to the same place in this one.
+
+        With `from_any`, so does a path into any other checkout of the repository.
+        """
         real = path.parent.resolve() / path.name
-        if Tree.containing(real) != self.other_checkout:
+        other = Tree.containing(real) if self.tree and (from_any or self.other_checkout) else None
+        if not (self.tree and other):
             return path
-        return self.tree.top / real.relative_to(self.other_checkout.top)
+        is_other = other == self.other_checkout or (from_any and are_checkouts_of_one_repository(self.tree, other))
+        return self.tree.top / real.relative_to(other.top) if is_other else path
 
     def handlers_directory(self, are_from_file: bool) -> Path | None:
         """Where function handlers are imported and run, if the working directory won't do."""
@@ -107,7 +110,7 @@ def _nearest_file(start: Path, tree: Tree | None) -> Path | None:
     return None
 
 
-def _are_checkouts_of_one_repository(one: Tree, other: Tree) -> bool:
+def are_checkouts_of_one_repository(one: Tree, other: Tree) -> bool:
     if one.top == other.top:
         return False
     if one.common_directory == other.common_directory:
@@ -129,7 +132,7 @@ def nearest(start: Path | None = None) -> Project:
     anchor = file.resolve().parent
     # An uncommitted file is often linked into each worktree.
     target = Tree.containing(anchor) if anchor != file.parent else None
-    if tree and target and _are_checkouts_of_one_repository(tree, target):
+    if tree and target and are_checkouts_of_one_repository(tree, target):
         return Project(started_in, file.parent, tree, file, file.parent, other_checkout=target)
     return Project(started_in, file.parent, tree, file, anchor)
 
@@ -174,7 +177,7 @@ def named(file: Path, as_named: bool, workspace_in: Callable[[Path], object]) ->
         return Project(started_in, directory, tree, file, directory, started_in_another=is_in_another_project)
 
     has_copy = os.access(copy, os.F_OK)
-    is_same_repository = _are_checkouts_of_one_repository(here, tree)
+    is_same_repository = are_checkouts_of_one_repository(here, tree)
     if (
         not is_same_repository
         and has_copy

@@ -17,6 +17,7 @@ def directory_entry(path: str) -> tuple[str, str]:
 class Place(NamedTuple):
     directory: tuple[str, str] | None = None
     checkout: dict[str, str] | None = None
+    own_workspace: str | None = None  # see `Settings.own_workspace`
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -27,7 +28,7 @@ class Place(NamedTuple):
             "path": directory_entry(checkout.path)[1],
             "commands": dict.fromkeys(settings.commands, True),
         }
-        return cls(directory, {"id": checkout.id, "description": to_json(description).decode()})
+        return cls(directory, {"id": checkout.id, "description": to_json(description).decode()}, settings.own_workspace)
 
     @property
     def checkout_id(self) -> str | None:

@@ -5,10 +5,11 @@ import json
 import os
 import sys
 import tomllib
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, TypeAdapter, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from taskloom_core.model.errors import InvalidInputError
@@ -21,6 +22,8 @@ from taskloom_core.projects.checkout import Checkout
 CONFIG_VARIABLE = "TASKLOOM_CONFIG"
 # These may hold passwords, so each can also come from the file that its variable with "_FILE" added names.
 SECRET_SETTINGS = ("redis_url", "commands", "mcp_servers")
+# What a worker reads again when its file changes.
+_OF_HANDLERS = ("handlers", "commands", "mcp_servers", "limits")
 _LONGEST_FILE = 1_000_000
 
 HandlerName = Annotated[str, Field(pattern=HANDLER_PATTERN)]
@@ -96,6 +99,8 @@ class Settings(BaseSettings):
     _checkout: Checkout | None = PrivateAttr(None)
     _directory: Path | None = PrivateAttr(None)
     _handlers_directory: Path | None = PrivateAttr(None)
+    _own_workspace: str | None = PrivateAttr(None)
+    _origin: tuple[discovery.Project, dict[str, Any]] | None = PrivateAttr(None)  # its place and flags
 
     @property
     def directory(self) -> Path:
@@ -106,6 +111,15 @@ class Settings(BaseSettings):
     def checkout(self) -> Checkout | None:
         """Where this process submits work from and runs it, if it is in a repository and on the embedded server."""
         return self._checkout
+
+    @property
+    def own_workspace(self) -> str | None:
+        """The repository's own, used or not, unless a flag or the environment has chosen the workspace."""
+        return self._own_workspace
+
+    @property
+    def file(self) -> Path | None:
+        return self._origin[0].file if self._origin else None
 
     @property
     def has_handlers(self) -> bool:
@@ -138,13 +152,21 @@ class Settings(BaseSettings):
                 f"Bad settings{f' in {place.file}' * bool(values)}: {explain(error, schema_of(cls))}"
             ) from None
         settings._anchor(place, given)
-        settings._directory = place.directory
+        settings._directory, settings._origin = place.directory, (place, flags)
         settings._handlers_directory = place.handlers_directory(are_from_file="handlers" not in given)
         if place.tree and not settings.redis_url and sys.platform != "win32":
             settings._checkout = place.checkout(settings.data_directory)
-            if "workspace" not in values | given:
-                settings.workspace = place.own_workspace(settings.data_directory)
+            if "workspace" not in given and not ("workspace" in values and place.tree.is_cut_off):
+                settings._own_workspace = place.own_workspace(settings.data_directory)
+                settings.workspace = values.get("workspace", settings._own_workspace)
         return settings
+
+    def reread(self) -> "Settings":
+        """With the handlers that the file has now. The store and the workspace stay."""
+        if not self._origin:
+            return self
+        fresh = Settings.of(self._origin[0], **self._origin[1])
+        return self.model_copy(update={name: getattr(fresh, name) for name in _OF_HANDLERS})
 
     def _anchor(self, place: discovery.Project, given: dict[str, Any]) -> None:
         """Make paths absolute: those in the file from its directory, and the others from here."""
@@ -153,7 +175,7 @@ class Settings(BaseSettings):
             return (place.started_in if name in given else place.anchor) / Path(path).expanduser()
 
         def in_checkout(name: str, path: str) -> str:
-            return str(place.in_own_checkout(absolute(name, path)))
+            return str(place.in_own_checkout(absolute(name, path), from_any=not self.redis_url))
 
         self.data_dir = absolute("data_dir", self.data_dir) if self.data_dir else None
         self.handlers = [in_checkout("handlers", item) if item.endswith(".py") else item for item in self.handlers]
@@ -173,12 +195,14 @@ class Settings(BaseSettings):
     def pack(self) -> str:
         """Everything, for `unpack` in a child process."""
         checkout = self._checkout and self._checkout.model_dump()
-        return json.dumps([self.model_dump(), checkout, self._directory, self._handlers_directory], default=str)
+        origin = self._origin and [asdict(self._origin[0]), self._origin[1]]
+        return json.dumps([self.model_dump(), checkout, origin, self._directory, self._handlers_directory], default=str)
 
     @classmethod
     def unpack(cls, packed: str) -> "Settings":
-        values, checkout, *directories = json.loads(packed)
+        values, checkout, origin, *directories = json.loads(packed)
         settings = cls.model_validate(values)
+        settings._origin = origin and (TypeAdapter(discovery.Project).validate_python(origin[0]), origin[1])
         settings._checkout = checkout and Checkout(**checkout)
         settings._directory, settings._handlers_directory = (path and Path(path) for path in directories)
         return settings

@@ -52,6 +52,17 @@ def test_a_running_task_can_change_its_priority_but_not_its_handler(tasks, worke
     assert states(task_id) == ["completed"]
 
 
+def test_a_running_tasks_params_can_be_saved_unchanged_but_not_changed(tasks, worker):
+    first, second = tasks.submit(plan({}, job("work", {"v": "old", "from": ResultOf(0)}))).task_ids
+    tasks.complete(first, {"a": 1})
+    worker.take()
+    config = tasks.get(second).execution_config.model_copy(update={"max_attempts": 9})
+    assert tasks.update(second, executionConfig=config).task.execution_config == config
+    for params in ({"v": "new", "from": ResultOf(first)}, {"v": "old", "from": ResultOf(first, "a")}, None):
+        with pytest.raises(ConflictError, match="params can't change"):
+            tasks.update(second, executionConfig={"handler": "work", "params": params})
+
+
 def test_not_before_can_be_set_and_cleared(tasks):
     task_id = tasks.add("task").id
     assert tasks.update(task_id, executionConfig=LATER).task.state == "scheduled"

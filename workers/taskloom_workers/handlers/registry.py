@@ -7,7 +7,7 @@ from functools import partial
 
 from taskloom_core import InvalidInputError
 from taskloom_core.projects.settings import McpServer, Settings
-from taskloom_workers.handlers import commands, environment, functions
+from taskloom_workers.handlers import checkout_imports, commands, environment, functions
 from taskloom_workers.handlers.runnable import Runnable
 
 
@@ -44,6 +44,8 @@ class Offer(dict[str, Runnable]):
 def load(settings: Settings) -> Offer:
     """The functions and commands. Call this outside any event loop, so that modules load as they do under `python`."""
     offer, inherited = Offer(), environment.inherited(settings)
+    if settings.checkout and settings.handlers:
+        checkout_imports.keep_in(settings.directory)
     programs = [commands.runnable(name, command, inherited) for name, command in settings.commands.items()]
     for runnable in (*functions.load(settings.handlers, settings.directory), *programs):
         if offer.setdefault(runnable.name, runnable) is not runnable:

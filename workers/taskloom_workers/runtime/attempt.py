@@ -14,7 +14,7 @@ from taskloom_core.claiming.worker_session import Assignment, Report
 from taskloom_core.model import json_values, limits
 from taskloom_workers.handlers.outcomes import HandlerError, PermanentError, ReportedFailureError, RetryAfter, Subtasks
 from taskloom_workers.handlers.runnable import Runnable
-from taskloom_workers.runtime import started_work
+from taskloom_workers.runtime import forks, started_work
 from taskloom_workers.runtime.context import Services, TaskContext
 from taskloom_workers.runtime.interrupts import Interruptible, Stopped
 
@@ -69,7 +69,9 @@ class Attempt(started_work.Owner):
         if self.stopped is not None:
             raise Stopped
 
-    def _leave(self) -> None:
+    def _leave(self, error: BaseException | None = None) -> None:
+        if forks.is_fork:
+            forks.end(error)
         with _deciding:
             self.has_returned, self.is_cancellable = True, False
         if self.timeout or self.stopped is not None:
@@ -87,7 +89,7 @@ class Attempt(started_work.Owner):
             self._leave()
             report = self._conclude(value)
         except BaseException as error:
-            self._leave()
+            self._leave(error)
             report = self._failure(error)
         if self.context.last_write:
             self.context.last_write.result()
@@ -127,7 +129,7 @@ class Attempt(started_work.Owner):
             report = self._conclude(value) if type(value) is str else await asyncio.to_thread(self._conclude, value)
         except BaseException as error:
             self.is_cancellable = False
-            self._leave()
+            self._leave(error)
             report = self._failure(error)
         while self.context.last_write and not self.context.last_write.done():
             with suppress(asyncio.CancelledError):  # the handler may have cancelled its own task

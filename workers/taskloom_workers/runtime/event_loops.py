@@ -4,8 +4,9 @@ import asyncio
 import sys
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
@@ -19,9 +20,30 @@ _SPARE_THREADS = 32
 _workers_loops: set[asyncio.AbstractEventLoop] = set()
 
 
+_chosen_executor: ContextVar[Executor | None] = ContextVar("chosen_executor", default=None)
+
+
+class _SharedLoop(uvloop.Loop):
+    """A default executor that a handler sets is its attempt's alone, and no handler can shut the others' down."""
+
+    def set_default_executor(self, executor: Any) -> None:
+        if started_work.current_owner():
+            _chosen_executor.set(executor)
+        else:
+            super().set_default_executor(executor)
+
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
+        return super().run_in_executor(executor or _chosen_executor.get(), func, *args)
+
+    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+        if chosen := _chosen_executor.get():
+            _chosen_executor.set(None)
+            await self.run_in_executor(None, chosen.shutdown)
+
+
 def new(slots: int, *, is_shared: bool) -> asyncio.AbstractEventLoop:
     """Call this once the handlers' modules have loaded. uvloop is the quicker, and asyncio's own has every feature."""
-    loop = uvloop.new_event_loop() if is_shared else asyncio.SelectorEventLoop()
+    loop = _SharedLoop() if is_shared else asyncio.SelectorEventLoop()
     loop.set_task_factory(started_work.make_task)  # type: ignore[arg-type]
     # With asyncio's own few threads, some handlers' slow calls would hold up every other's.
     loop.set_default_executor(ThreadPoolExecutor(_SPARE_THREADS + 2 * slots, "asyncio"))

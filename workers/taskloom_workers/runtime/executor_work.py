@@ -11,6 +11,7 @@ from taskloom_workers.runtime import interrupts
 class ExecutorWork(NamedTuple):
     executor: Executor
     call: interrupts.Interruptible | None  # None in another process, where it can't be interrupted
+    is_private: bool  # the attempt made the executor, so no other is likely to have the future
 
 
 def note_cancel(future: Any) -> None:
@@ -31,12 +32,14 @@ def _awaited_by(thread: int) -> list[object]:
 
 
 def interrupt_abandoned(given: dict[Future[Any], ExecutorWork], stopped_threads: Iterable[int]) -> None:
-    """Stop the work that was cancelled, or that a stopped thread waits for. Other attempts may be awaiting the rest."""
+    """Stop the work that was cancelled, or that only a stopped thread waits for. Other attempts may want the rest."""
     awaited = {id(one) for thread in stopped_threads for one in _awaited_by(thread)}
     abandoned = [
         (future, work.call)
         for future, work in given.items()
-        if hasattr(future, "taskloom_is_abandoned") or id(future) in awaited or id(work.executor) in awaited
+        if hasattr(future, "taskloom_is_abandoned")
+        or (work.is_private and id(future) in awaited)
+        or id(work.executor) in awaited
     ]
     for future, _ in abandoned:  # first, so that a thread that is freed finds none of it queued
         future.cancel()

@@ -2,11 +2,27 @@
 
 import os
 import signal
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterable
-from typing import Any
+from contextlib import suppress
+from typing import Any, NoReturn
 
 _forking = threading.local()
+is_fork = False
+
+
+def end(error: BaseException | None) -> NoReturn:
+    """A fork has left its handler, so it ends as a script would. The attempt is its parent's to report."""
+    code = error.code if isinstance(error, SystemExit) else int(error is not None)
+    with suppress(Exception):
+        if error and not isinstance(error, SystemExit):
+            traceback.print_exception(error)
+        elif not isinstance(code, int | None):
+            print(code, file=sys.stderr)
+        sys.stdout.flush()
+    os._exit(code if isinstance(code, int) else int(code is not None))
 
 
 def detach(handlers: dict[signal.Signals, Any], descriptors: Iterable[int], forget: Callable[[], None]) -> None:
@@ -21,6 +37,8 @@ def detach(handlers: dict[signal.Signals, Any], descriptors: Iterable[int], forg
         signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
 
     def in_fork() -> None:
+        global is_fork
+        is_fork = True
         for number, handler in handlers.items():
             if signal.getsignal(number) is handler:
                 signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)

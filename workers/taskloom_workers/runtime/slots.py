@@ -60,12 +60,13 @@ class Slots:
         self._quiet: set[Attempt] = set()  # stopped, with nothing of theirs still running
         self._stopping: set[Attempt] = set()
         self._may_have_work, self._draining, self._verify = True, False, False
-        self._turn = 0
+        self._turn, self._has_stepped_aside = 0, False
         self._elsewhere = self._handed_over = 0  # slots in use in the worker's other processes; tasks sent to those
         self._prompt = loop.call_later(_SILENCE, self._receive, "tick", 0)
         self._counts = {"completed": 0, "failed": 0, "interrupted": 0}
         self._busy_seconds = self._last_length = 0.0
         self.must_not_claim: Callable[[], bool] | None = None
+        self.before_starts: Callable[[bool], None] | None = None  # is told whether nothing is running
         self._watchdog = Watchdog(self, loop, tell)
 
     async def run(self, *, only_one: bool = False, job: str | None = None) -> None:
@@ -150,7 +151,16 @@ class Slots:
             self._prompt = self._loop.call_later(_SILENCE, self._receive, "tick", 0)
             self._verify = self._verify or bool(self.running or details[0])
             self._tell_counts()
+            self._steps_aside()
         self._woken.set()
+
+    def _steps_aside(self) -> bool:
+        """Whether this process must claim no more. Another then gets each slot as it comes free."""
+        if not self._draining and self.must_not_claim and self.must_not_claim():
+            self._draining = self._has_stepped_aside = True
+        if self._has_stepped_aside:
+            self._tell("finishing", len(self.running))
+        return self._has_stepped_aside
 
     def _tell_counts(self) -> None:
         if any(self._counts.values()):
@@ -173,12 +183,14 @@ class Slots:
 
     async def _exchange(self, free: int, job: str | None = None) -> None:
         self._turn += 1
-        if self.must_not_claim and self.must_not_claim():
-            free, self._draining = 0, True
+        if self._steps_aside():
+            free = 0
         call = partial(self._session.exchange, self._turn, self._take_done(), free, verify=self._verify, job=job)
         self._verify, self._may_have_work = False, self._may_have_work and not free
         reply = await self._persist(call)
         self._sending = []
+        if self.before_starts:
+            self.before_starts(not self.running)
         if on_threads := [attempt for attempt in map(self._start, reply.assignments) if attempt and attempt.call]:
             self.threads.start(on_threads)
         if reply.held is not None:

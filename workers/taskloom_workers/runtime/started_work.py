@@ -33,6 +33,7 @@ class Offspring:
         self.threads: WeakSet[threading.Thread] = WeakSet()
         self.pending: set[asyncio.Task[Any]] = set()
         self.given: dict[Future[Any], executor_work.ExecutorWork] = {}  # to executors, and not yet done
+        self.executors: WeakSet[Executor] = WeakSet()  # that it made
         self.pool_jobs: set[ref[Any]] = set()
         self.has_processes = False
         _all_offspring.add(self)
@@ -51,7 +52,11 @@ class Offspring:
     def is_running(self) -> bool:
         if self.has_work_pending() or any(thread in self.threads for thread in threading.enumerate()):
             return True
-        return self.has_processes and any(born > self._began - _CLOCK_SLACK for born in handlers_processes().values())
+        return self.has_processes and bool(self.its_own_among(handlers_processes()))
+
+    def its_own_among(self, born: dict[int, float]) -> list[int]:
+        """The processes that are young enough for the attempt to have started them."""
+        return [pid for pid, moment in born.items() if moment > self._began - _CLOCK_SLACK]
 
 
 _all_offspring: WeakSet[Offspring] = WeakSet()
@@ -105,8 +110,8 @@ def handlers_processes() -> dict[int, float]:
     descendants, born = {process.pid for process in psutil.Process().children(recursive=True)}, {}
     for pid in set(psutil.pids()) - {os.getpid()}:
         with suppress(OSError, psutil.Error):
-            group = os.getpgid(pid)
-            if group == os.getpid() or (pid in descendants and not reaper.is_ours(group)):
+            session = os.getsid(pid)
+            if session == os.getpid() or (pid in descendants and not reaper.is_ours(session)):
                 process = psutil.Process(pid)
                 if process.status() != psutil.STATUS_ZOMBIE:
                     born[pid] = process.create_time()
@@ -133,6 +138,11 @@ def _note_thread(thread: Any) -> None:
     if found := _current():
         found.threads.add(thread)
         thread.taskloom_owner = current_owner()
+
+
+def _note_executor(executor: Any) -> None:
+    if found := _current():
+        found.executors.add(executor)
 
 
 def _note_pool_job(job: Any) -> None:
@@ -164,7 +174,7 @@ def _track_executor(kind: type[Executor]) -> None:
         finally:
             owner.reset(unowned)
         if found:
-            found.given[future] = executor_work.ExecutorWork(self, running)
+            found.given[future] = executor_work.ExecutorWork(self, running, self in found.executors)
             future.add_done_callback(lambda done: found.given.pop(done))
         return future
 
@@ -179,6 +189,8 @@ def track() -> None:
     os.register_at_fork(before=_note_process)
     _before(pool.ApplyResult, "__init__", _note_pool_job)
     _before(pool.IMapIterator, "__init__", _note_pool_job)
+    _before(ThreadPoolExecutor, "__init__", _note_executor)
+    _before(ProcessPoolExecutor, "__init__", _note_executor)
     _before(Future, "cancel", executor_work.note_cancel)
     _track_executor(ThreadPoolExecutor)
     _track_executor(ProcessPoolExecutor)

@@ -5,21 +5,26 @@ more work, and asks to be killed once its healthy tasks have finished.
 """
 
 import asyncio
+import math
 import signal
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FrameType
 from typing import Literal, Protocol
 
 from taskloom_core.claiming.worker_session import Report
+from taskloom_workers.runtime import interrupts
 from taskloom_workers.runtime.attempt import Attempt
+from taskloom_workers.runtime.detached_programs import DetachedPrograms
 from taskloom_workers.supervisor.frozen_children import GRACE
 
 INTERRUPT_SIGNAL = signal.SIGURG  # ignored by default, and next to nothing uses it
 _BEAT, _IDLE_BEAT = 0.05, 0.5
 _LONGEST_GAP = 0.5  # more than that between beats, and nothing in the process was running
 _AFTER_INTERRUPT = 1.0
+_MOST_TIMES_AT_LOCK = 20
 
 
 class Host(Protocol):
@@ -41,7 +46,7 @@ class _Watch:
     deadline: float
 
 
-def interrupt_blocker(*_: object) -> None:
+def interrupt_blocker(_number: int, frame: FrameType | None) -> None:
     """Handles INTERRUPT_SIGNAL: cancels the running async handler if it has been stopped and does not yield."""
     attempt = Watchdog.blocker
     if (
@@ -50,7 +55,11 @@ def interrupt_blocker(*_: object) -> None:
         and attempt.task
         and asyncio.current_task(attempt.task.get_loop()) is attempt.task
     ):
-        attempt.is_cancellable = False
+        # One that is found there every time is waiting for the lock, and so does not have it.
+        Watchdog.times_at_lock += 1
+        if interrupts.would_leave_lock_held(frame) and Watchdog.times_at_lock < _MOST_TIMES_AT_LOCK:
+            return
+        attempt.is_cancellable, Watchdog.times_at_lock = False, 0
         raise asyncio.CancelledError
 
 
@@ -62,6 +71,7 @@ class Watchdog:
     """
 
     blocker: Attempt | None = None
+    times_at_lock = 0
 
     def __init__(self, host: Host, loop: asyncio.AbstractEventLoop, tell: Callable[..., None]) -> None:
         self._host, self.loop, self._tell = host, loop, tell
@@ -102,7 +112,7 @@ class Watchdog:
         self._woken.set()
 
     def _run(self) -> None:
-        seen, used = time.monotonic(), time.process_time()
+        seen, used, detached = time.monotonic(), time.process_time(), DetachedPrograms()
         while not self._is_closed:
             beat = _BEAT if self._watches or self._host.running else _IDLE_BEAT
             self._woken.wait(beat)
@@ -112,7 +122,9 @@ class Watchdog:
             if len(self._host.running) == 1:  # time for which it held the interpreter is its own
                 lost = max(0, lost - (now_used - used))
             self._check(now, now - seen, lost)
+            detached.follow([*self._host.running.values()], now)
             seen, used = now, now_used
+        detached.follow([], math.inf)
 
     def _is_loop_blocked(self, now: float) -> bool:
         if self._pinged is None and self._host.running and not self._is_closed:
@@ -149,6 +161,8 @@ class Watchdog:
                     attempt.offspring.interrupt(attempt.call.thread if attempt.call else None)
                 if now >= watch.deadline:
                     self._escalate(attempt, watch, now)
+                if attempt.call and watch.phase != "asked":
+                    attempt.call.interrupt()
         if blocker and blocker.stopped is not None and blocker.is_cancellable:
             Watchdog.blocker = blocker
             signal.pthread_kill(threading.main_thread().ident or 0, INTERRUPT_SIGNAL)
@@ -157,8 +171,6 @@ class Watchdog:
     def _escalate(self, attempt: Attempt, watch: _Watch, now: float) -> None:
         if watch.phase == "asked":
             watch.phase, watch.deadline = "interrupted", now + (GRACE if attempt.task else _AFTER_INTERRUPT)
-            if attempt.call:
-                attempt.call.interrupt()
         elif watch.phase == "interrupted":
             watch.phase = "lingering"
             attempt.context.progress("It has been stopped, and its code is still running. That ends with its process.")

@@ -24,6 +24,7 @@ class Options(NamedTuple):
     mcp_patience: float | None  # seconds to wait for MCP servers before starting without them
     identity: list[int] | None  # of its checkout's directory
     ticket: tuple[str, str] | None = None  # the one job that a plain `rq worker` has taken, and its handler
+    file_stamp: list[int] | None = None  # of taskloom.toml, from before the settings were read
 
 
 class ChildProcess:
@@ -38,7 +39,7 @@ class ChildProcess:
         deliver: Callable[["ChildProcess", list[Any]], None],
     ) -> None:
         self.session, self.is_shared, self.deadlines = session, session is not None, Deadlines()
-        self.enlisted = self.drained = False
+        self.enlisted = self.drained = self.is_outdated = False
         self.descriptions: dict[str, str] | None = None
         self.pulse: Pulse | None = None
         self.healthy_tasks = 0  # that it is finishing, once it has been retired
@@ -47,13 +48,13 @@ class ChildProcess:
         self.kill_at: float | None = None  # it has been told to end
         ours, theirs = socket.socketpair()
         with theirs:
-            # Its own group, so that Ctrl-C reaches only the supervisor. Our output may be a protocol, so it gets none.
+            # Its own session, so Ctrl-C reaches only the supervisor. Our output may be a protocol, so it gets none.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", CHILD_MODULE, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=2,
                 pass_fds=[theirs.fileno()],
-                process_group=0,
+                start_new_session=True,
             )
         self._link = Link(ours.detach())
         self._link.listen(lambda message: deliver(self, message))

@@ -24,10 +24,12 @@ from taskloom_core.store.connection import Server
 from taskloom_core.store.engine import Engine
 from taskloom_workers.handlers import registry
 from taskloom_workers.runtime import event_loops, forks, process_setup
+from taskloom_workers.runtime.process_globals import ProcessGlobals
 from taskloom_workers.runtime.process_state import ProcessState
 from taskloom_workers.runtime.slots import Slots
 from taskloom_workers.supervisor import reaper
 from taskloom_workers.supervisor.child_handle import Options
+from taskloom_workers.supervisor.edits import Edits
 from taskloom_workers.supervisor.messages import Link
 from taskloom_workers.supervisor.moved_checkout import has_moved
 
@@ -51,6 +53,7 @@ class _Child:
         link.listen(self._hear)
         settings.enter_project()
         event_loops.hide_others_tasks()
+        self._globals = ProcessGlobals()
         self._offer = registry.load(settings)
         logs.configure_beside_handlers(settings.log_format, log_level)
 
@@ -84,12 +87,21 @@ class _Child:
         session.note_directories(descriptions := self._offer.descriptions())
         self._link.send("ready", descriptions)
 
+    def _is_outdated(self, options: Options, edits: Edits) -> bool:
+        if has_moved(self._settings.directory, options.identity):
+            return True
+        if file := edits.edited_file():
+            self._link.send("outdated", file)
+        return bool(file)
+
     def _share(self, session: Session, options: Options) -> None:
         loop = process_setup.new_loop(options.slots, is_shared=True)
         session.alone = self._offer.needing_processes()
         slots = self._slots = Slots(loop, session, self._offer, options.slots, self._link.send)
-        if options.identity:
-            slots.must_not_claim = partial(has_moved, self._settings.directory, options.identity)
+        self._globals.settle(options.slots)
+        slots.before_starts = self._globals.mend
+        if not self._settings.redis_url:  # on an external Redis, new code comes with a deployment
+            slots.must_not_claim = partial(self._is_outdated, options, Edits(self._settings.file, options.file_stamp))
 
         async def serve() -> None:
             async with registry.connected(self._offer, self._settings.mcp_servers, options.mcp_patience):

@@ -16,13 +16,13 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from taskloom_core import ConflictError, InvalidInputError
+from taskloom_core import ConflictError, InvalidInputError, TaskloomError
 from taskloom_core.claiming.worker_session import Pulse, Report, Session, queue_names, session_of
 from taskloom_core.projects.settings import Settings
 from taskloom_core.store.engine import Engine
 from taskloom_core.store.sweeper import Sweeper
 from taskloom_workers.rq.registration import RqWorker
-from taskloom_workers.supervisor import awake_clock
+from taskloom_workers.supervisor import awake_clock, edits
 from taskloom_workers.supervisor.child_handle import ChildProcess, Options
 from taskloom_workers.supervisor.moved_checkout import has_moved
 
@@ -50,6 +50,7 @@ class Supervisor:
         self._children: list[ChildProcess] = []
         self._shared: ChildProcess | None = None  # the one that takes new work
         self._rq: RqWorker | None = None  # a plain `rq worker` keeps its own registration
+        self._refusal: str | None = None  # why its handlers can't be loaded just now
 
     def hear(self, *message: object) -> None:
         self._inbox.put((None, *message))
@@ -111,9 +112,19 @@ class Supervisor:
         return child
 
     def _start_shared(self) -> Session:
+        if not self._settings.redis_url and not self._options.ticket:
+            self._reread_settings()
         session = Session(self._engine, self.name, ())
         self._shared = self._start_child(session)
         return session
+
+    def _reread_settings(self) -> None:
+        self._options = self._options._replace(file_stamp=edits.stamp(self._settings.file))
+        try:
+            self._settings = self._settings.reread()
+        except TaskloomError as error:
+            log.error("%s The worker runs nothing until that is mended.", error)
+            self._settings = self._settings.model_copy(update={"handlers": [], "commands": {}, "mcp_servers": {}})
 
     def _replace_if_shared(self, child: ChildProcess) -> None:
         if child is self._shared:
@@ -224,12 +235,18 @@ class Supervisor:
     def _on_ready(self, child: ChildProcess, descriptions: dict[str, str]) -> None:
         assert child.session
         child.descriptions, child.session.handlers, child.enlisted = descriptions, list(descriptions), False
+        self._refusal = None
         self._tick()
 
     def _on_refused(self, _child: ChildProcess, problem: str) -> None:
         if not self.started.is_set():
             raise InvalidInputError(problem)
-        log.error("%s Trying again.", problem)
+        if problem != self._refusal:
+            log.error("%s Trying again.", problem)
+        self._refusal = problem
+        if self._rq:  # so that a group's status says that no worker offers its handlers
+            with suppress(Exception):
+                self._rq.offer([])
 
     def _on_closed(self, child: ChildProcess) -> None:
         if child.is_shared and child.descriptions is None:
@@ -258,7 +275,17 @@ class Supervisor:
     def _on_retiring(self, child: ChildProcess, healthy_tasks: int) -> None:
         if child is self._shared:
             log.warning("A handler did not stop when told to. Its process will end when its other tasks have.")
-        child.healthy_tasks = healthy_tasks
+        self._on_finishing(child, healthy_tasks)
+
+    def _on_outdated(self, _sender: ChildProcess, file: str) -> None:
+        log.info("%s has changed, so the handlers are being loaded again.", file)
+        for child in self._children:
+            child.is_outdated = True
+            if not child.session:
+                self._dismiss(child)
+
+    def _on_finishing(self, child: ChildProcess, tasks: int) -> None:
+        child.healthy_tasks = tasks
         self._replace_if_shared(child)
 
     def _on_spent(self, child: ChildProcess, reports: list[Report]) -> None:
@@ -276,7 +303,7 @@ class Supervisor:
         self._close_session(child)
         child.idle_since = awake_clock.now()
         self._share_slots()
-        if self._draining or not is_reusable:
+        if self._draining or child.is_outdated or not is_reusable:
             self._dismiss(child)
 
     # From Redis, and from the process's own signals

@@ -12,6 +12,7 @@ local hashes = require('runtime.hashes')
 local holds = require('model.holds')
 local id_lists = require('runtime.id_lists')
 local message_names = require('model.message_names')
+local numbers = require('runtime.numbers')
 local records = require('model.records')
 local requested_moves = require('ops.requested_moves')
 local result_positions = require('model.result_positions')
@@ -118,6 +119,30 @@ local function would_reopen(task, args)
   return states.releases_dependents[task.state] and (args.state == 'reopened' or is_doubted)
 end
 
+---@param task Task
+---@param sources Value as they are stored
+---@return string # the same, whether a target is given by id or by distance
+local function spell_sources(task, sources)
+  local listed = cjson.decode(sources or '[]')
+  for _, source in ipairs(listed) do
+    if type(source[1]) == 'number' then source[1] = numbers.text(task.id + source[1]) end
+  end
+  return cjson.encode(listed)
+end
+
+---The result of a running attempt would be shown beside params that it never had.
+---@param task Task
+---@param given table<string, Value>
+local function require_same_params(task, given)
+  local is_same = (given.params or '{}') == (hashes.get('params', task.id) or '{}')
+    and spell_sources(task, given.sources) == spell_sources(task, hashes.get('sources', task.id))
+  if is_same then return end
+  call.refuse(
+    'conflict',
+    message_names.of(task) .. " is running, so its params can't change. Cancel it, edit it, and then retry it."
+  )
+end
+
 ---@type Phase
 local function check(args, outcome)
   local task = records.get(args.id)
@@ -125,6 +150,9 @@ local function check(args, outcome)
   if args.token then gate.require_claim(task, args.token) end
   if args.handler and args.handler ~= task.handler and (task.state == 'running' or task.counts) then
     call.refuse('conflict', message_names.of(task) .. " is running or has subtasks, so its handler can't change.")
+  end
+  if tickets.IS_RUNNING[task.ticket] and args.texts and args.texts.params ~= nil then
+    require_same_params(task, args.texts)
   end
   if task.counts and args.more and args.more.not_before then
     call.refuse('conflict', message_names.of(task) .. ' has subtasks. Set notBefore on those.')
