@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from benchmarks import features, fleet, interfaces, plumbing, queues, scale, serving
+from benchmarks import features, fleet, interfaces, plumbing, queues, scale, serving, waits
 
-PARTS = ("queues", "fleet", "interfaces", "serving", "features", "scale", "plumbing")
+PARTS = ("queues", "fleet", "interfaces", "serving", "features", "scale", "waits", "plumbing")
 FILES = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -22,6 +22,7 @@ def main(parts: tuple[str, ...], plans: tuple[Path, ...], conversations: tuple[P
         "serving": serving.main,
         "features": lambda: features.main(list(conversations)),
         "scale": scale.main,
+        "waits": waits.main,
         "plumbing": plumbing.main,
     }
     for part in parts or PARTS:

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from taskloom_core import (
         BlockedError,
+        Check,
         Claim,
         ConflictError,
         CycleError,
         ExecutionConfig,
         Group,
+        InputOf,
         InvalidInputError,
         MainTask,
         NotFoundError,
@@ -24,16 +26,19 @@ if TYPE_CHECKING:
         Task,
         TaskloomError,
         UnavailableError,
+        WaitFor,
     )
-    from taskloom_workers import PermanentError, RetryAfter, Subtasks, TaskContext, handler
+    from taskloom_workers import PermanentError, RetryAfter, Skip, Subtasks, TaskContext, handler
 
 __all__ = [
     "BlockedError",
+    "Check",
     "Claim",
     "ConflictError",
     "CycleError",
     "ExecutionConfig",
     "Group",
+    "InputOf",
     "InvalidInputError",
     "MainTask",
     "NotFoundError",
@@ -42,6 +47,7 @@ __all__ = [
     "Plan",
     "ResultOf",
     "RetryAfter",
+    "Skip",
     "StaleClaimError",
     "Status",
     "StoreError",
@@ -51,6 +57,7 @@ __all__ = [
     "TaskContext",
     "TaskloomError",
     "UnavailableError",
+    "WaitFor",
     "handler",
 ]
 

@@ -92,7 +92,7 @@ class Gateway:
             raise NotFoundError(f'There is no tool "{name}". {nearest(name, list(self._tools))}')
         try:
             call = await self._call(context)
-            call.over_mcp, call.cancel_notice = True, self._transport.cancel_notice(context, call)
+            call.cancel_notice = self._transport.cancel_notice(context, call)
             reply, failed = await tool.run(call, params.arguments or {}), False
         except TaskloomError as error:
             reply, failed = {"error": str(error)}, True

@@ -9,6 +9,7 @@
 ---@field TICKET_DATA string the pickled call that every ticket has
 ---@field FAILURE string a failed ticket's traceback, as RQ stores it
 ---@field TEXTS string[] the hashes that hold tasks' texts
+---@field RARE_TEXTS [string, string][] more of them, each with the field of `extra` without which a task has none
 ---@field LANES string[] those of the index by state, in the order of their scores
 ---@field LANE_WIDTH integer how many scores each has
 ---@field MOST_DEPTH integer
@@ -17,6 +18,10 @@
 ---@field MOST_INHERITED integer
 ---@field KEPT_ATTEMPTS integer
 ---@field DEFAULT_ATTEMPTS integer
+---@field DEFAULT_ROUNDS integer
+---@field KEPT_FEEDBACK integer
+---@field MOST_SIGNALS integer
+---@field MOST_SIGNAL_BYTES integer
 local constants
 
 return constants

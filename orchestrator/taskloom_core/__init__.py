@@ -13,17 +13,20 @@ from taskloom_core.model.errors import (
     UnavailableError,
 )
 from taskloom_core.model.inputs import ExecutionConfig, MainTask, Plan, Subtask
+from taskloom_core.model.options import Check, WaitFor
 from taskloom_core.model.outputs import Claim, Group, Status, Task
-from taskloom_core.model.references import ResultOf
+from taskloom_core.model.references import InputOf, ResultOf
 from taskloom_core.store.engine import Engine
 
 __all__ = [
     "BlockedError",
+    "Check",
     "Claim",
     "ConflictError",
     "CycleError",
     "ExecutionConfig",
     "Group",
+    "InputOf",
     "InvalidInputError",
     "MainTask",
     "NotFoundError",
@@ -37,6 +40,7 @@ __all__ = [
     "Task",
     "TaskloomError",
     "UnavailableError",
+    "WaitFor",
 ]
 
 

@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Self
 
 from taskloom_core.admin import workspaces
+from taskloom_core.automation import project_file
 from taskloom_core.client import Orchestrator
+from taskloom_core.projects.places import Place
+from taskloom_core.projects.settings import Settings
 from taskloom_core.serving.tokens import Tokens
 from taskloom_core.store.connection import Server
 from taskloom_core.store.engine import PATIENCE, Engine
@@ -47,6 +50,10 @@ class Administration:
         if (pruned := prune(self._engine, seconds, failed=failed, dry_run=dry_run)) and not dry_run:
             self._engine.server.compact()
         return pruned
+
+    def store_automation(self, settings: Settings) -> None:
+        """The schedules, hooks and retention of the project's file."""
+        project_file.store(Engine(self._engine.server, self.workspace, place=Place.of(settings)), settings)
 
     def repair(self) -> None:
         self._engine.repair()

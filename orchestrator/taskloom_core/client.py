@@ -4,6 +4,7 @@ from typing import Self
 
 from taskloom_core.claiming.client_presence import Client
 from taskloom_core.memory.store import Memories
+from taskloom_core.model.field_types import Via
 from taskloom_core.operations import Operations
 from taskloom_core.projects.places import Place
 from taskloom_core.projects.settings import Settings
@@ -19,10 +20,16 @@ class Orchestrator:
     """
 
     def __init__(
-        self, engine: Engine, user: str, client: Client | None = None, *, most_bytes: int | None = None
+        self,
+        engine: Engine,
+        user: str,
+        client: Client | None = None,
+        *,
+        most_bytes: int | None = None,
+        via: Via = "library",
     ) -> None:
         self.engine, self.workspace, self.user, self.client = engine, engine.workspace, user, client
-        self.operations = Operations(engine.store, user, client, most_bytes)
+        self.operations = Operations(engine.store, user, client, most_bytes, via)
         self.memories = Memories(engine)
 
     @classmethod
@@ -31,8 +38,8 @@ class Orchestrator:
         return cls.from_settings(Settings.load(redis_url=url, workspace=workspace, user=user))
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
-        return cls(Engine(Server.open(settings), settings.workspace, place=Place.of(settings)), settings.user)
+    def from_settings(cls, settings: Settings, *, via: Via = "library") -> Self:
+        return cls(Engine(Server.open(settings), settings.workspace, place=Place.of(settings)), settings.user, via=via)
 
     def close(self) -> None:
         self.engine.server.close()
@@ -83,3 +90,16 @@ class Orchestrator:
     claim = blocking(Operations.claim)
     resume = blocking(Operations.resume)
     upgrade_notice = blocking(Operations.upgrade_notice)
+    with_ids = blocking(Operations.with_ids)
+    errors = blocking(Operations.errors)
+    results_that_fit = blocking(Operations.results_that_fit)
+    skip = blocking(Operations.skip)
+    ask = blocking(Operations.ask)
+    answer = blocking(Operations.answer)
+    inbox = blocking(Operations.inbox)
+    signal = blocking(Operations.signal)
+    set_schedule = blocking(Operations.set_schedule)
+    schedules = blocking(Operations.schedules)
+    delete_schedule = blocking(Operations.delete_schedule)
+    run_schedule = blocking(Operations.run_schedule)
+    results_within = blocking(Operations.results_within)

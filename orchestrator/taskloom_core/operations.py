@@ -2,16 +2,19 @@
 
 import builtins
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from taskloom_core.admin import workspaces
+from taskloom_core.automation import schedules
 from taskloom_core.claiming import agent_claims, resuming
 from taskloom_core.claiming.bounded_delivery import BoundedDelivery
 from taskloom_core.claiming.client_presence import Client
 from taskloom_core.memory.operations import MemoryOperations
-from taskloom_core.model import limits
-from taskloom_core.model.errors import InvalidInputError, NotFoundError
+from taskloom_core.model import json_values, limits
+from taskloom_core.model.errors import ConflictError, InvalidInputError, NotFoundError
+from taskloom_core.model.field_types import Via
 from taskloom_core.model.inputs import (
     Changes,
     ClaimRequest,
@@ -21,6 +24,8 @@ from taskloom_core.model.inputs import (
     Paging,
     Plan,
     Priority,
+    Question,
+    Signal,
     State,
     StateChange,
     Subtask,
@@ -36,28 +41,33 @@ from taskloom_core.model.outputs import (
     Deletion,
     Group,
     Handler,
+    Inbox,
     Overview,
     Page,
     Progress,
     Row,
+    Signalled,
     Status,
     Task,
     Worker,
 )
-from taskloom_core.model.parsing import parse, task_number
-from taskloom_core.planning import submission
+from taskloom_core.model.parsing import loose_number, parse, task_number
+from taskloom_core.model.schedules import Schedule, Schedules
+from taskloom_core.planning import plan_inputs, submission
 from taskloom_core.planning.drafts import Draft
-from taskloom_core.reading import handler_catalog, listing, result_excerpts, results
+from taskloom_core.reading import handler_catalog, listing, result_excerpts, results, task_keys
+from taskloom_core.store import waiting
 from taskloom_core.store.engine import with_engine
 from taskloom_core.store.protocol import Store
 from taskloom_core.store.request_ids import Request
 from taskloom_core.store.steps import Steps
-from taskloom_core.store.waiting import NotYet, until
-from taskloom_core.store.wire import decode_replies, encode_edits
+from taskloom_core.store.waiting import WAITED_THROUGH, NotYet, Until
+from taskloom_core.store.wire import decode_replies, encode_edits, task_rows
 
 Id = str | int
 Fields = Mapping[str, Any]
 
+_QUESTION_TITLE = 200
 _RESULTS_IN_STATUS = 100  # a larger group's results are read with `get`
 
 
@@ -65,40 +75,46 @@ class Operations:
     """What one user can do in one workspace. See store/steps.py.
 
     With `most_bytes`, containers' results and what comes with claims are read only so far, and marked where cut.
+    Wherever a task's id goes, so can GROUP/KEY.
     """
 
-    def __init__(self, store: Store, user: str, client: Client | None = None, most_bytes: int | None = None) -> None:
+    def __init__(
+        self, store: Store, user: str, client: Client | None = None, most_bytes: int | None = None, via: Via = "library"
+    ) -> None:
         self.store, self.user, self.client, self._most_bytes = store, user, client, most_bytes
         self._memories = MemoryOperations(store)
+        self._caller: dict[str, Any] = {"user": user, "via": via}
 
     def _request(self, request_id: str | None) -> Request | None:
         return None if request_id is None else Request(self.user, request_id)
 
+    def _number(self, task_id: Id) -> Steps[str]:
+        return task_keys.number(self.store, task_id)
+
+    def with_ids(self, fields: Any) -> Steps[Any]:
+        """A call's unchecked arguments, with an id for each key. One with no group is of the arguments' `groupId`."""
+        return task_keys.replaced(self.store, fields)
+
     # Adding
 
-    def submit(self, plan: Plan | Fields, *, again: bool = False, request_id: str | None = None) -> Steps[Group]:
+    def submit(
+        self, plan: Plan | Fields, *, inputs: Fields | None = None, again: bool = False, request_id: str | None = None
+    ) -> Steps[Group]:
         """Store a plan, whole or not at all. A named one is stored once, unless `again` asks for a new run of it."""
-        plan = parse(Plan, plan)
-        draft, configs = Draft(plan.subtasks, plan.main_task), [subtask.execution_config for subtask in plan.subtasks]
-        warnings = yield from handler_catalog.check(self.store, configs, draft.label)
+        plan = plan_inputs.filled(parse(Plan, plan), inputs)
+        draft = yield from task_keys.draft(self.store, plan.subtasks, plan.main_task)
+        warnings = yield from handler_catalog.check_tasks(self.store, plan.subtasks, plan.main_task, draft.label)
         named: dict[str, Any] = {}
         if plan.group_id:
             named = {
                 "name": plan.group_id,
                 "fingerprint": submission.fingerprint(plan),
-                "has_handlers": any(config and config.handler for config in configs),
+                "has_handlers": any(row[task_rows.HANDLER] for row in draft.rows),
                 "again": again,
                 "find_alike": partial(_group_made_from, plan.group_id, draft),
             }
         reply = yield from submission.send(self.store, draft, self._request(request_id), **named)
-        first = reply["first"]
-        return Group(
-            group_id=reply.get("group_id", ""),
-            main_task_id=f"t{first}",
-            task_ids=decode_replies.ids(range(first + 1, first + draft.count)),
-            created="repeated" not in reply,
-            warnings=warnings,
-        )
+        return submission.group_of(reply, draft, warnings)
 
     def add(
         self,
@@ -110,12 +126,15 @@ class Operations:
         **fields: Any,
     ) -> Steps[Task]:
         """Store one task, given whole or as a title and fields. It is linked to the `memories`."""
-        todo = parse(Todo, {"title": todo, **fields} if isinstance(todo, str) else _merged(todo, fields))
+        given = {"title": todo, **fields} if isinstance(todo, str) else _merged(todo, fields)
+        todo = parse(Todo, (yield from self.with_ids(given)))
         draft = Draft([todo])
         if memories:
             draft.rest(0).setdefault("texts", {})["links"] = yield from self._memories.links(memories)
-        yield from handler_catalog.check(self.store, [todo.execution_config], draft.label)
-        reply = yield from submission.send(self.store, draft, self._request(request_id), group=todo.group_id, show=True)
+        yield from handler_catalog.check_tasks(self.store, [todo], None, draft.label)
+        reply = yield from submission.send(
+            self.store, draft, self._request(request_id), group=todo.group_id, show=True, **self._caller
+        )
         return _task_in(reply)
 
     def add_subtasks(
@@ -123,24 +142,31 @@ class Operations:
         task_id: Id,
         subtasks: Sequence[Subtask | Fields],
         *,
+        before: Sequence[Id] | None = None,
         token: str | None = None,
         request_id: str | None = None,
     ) -> Steps[Added]:
-        """Put tasks under a stored one. That makes it a container, and ends its attempt if it has one."""
-        checked = parse(Extension, {"subtasks": subtasks}).subtasks
-        draft = Draft(checked)
-        warnings = yield from handler_catalog.check(
-            self.store, [subtask.execution_config for subtask in checked], draft.label
-        )
-        args: dict[str, Any] = {"parent": task_number(task_id), "token": token or None, "user": self.user}
+        """Put tasks under a stored one. That makes it a container, and ends its attempt if it has one.
+
+        The tasks in `before` then wait for the new ones, and are tried again if they had failed.
+        """
+        parent = yield from self._number(task_id)
+        wanted = parse(Extension, (yield from self.with_ids({"subtasks": subtasks, "before": before and [*before]})))
+        draft = yield from task_keys.draft(self.store, wanted.subtasks, None, parent)
+        warnings = yield from handler_catalog.check_tasks(self.store, wanted.subtasks, None, draft.label)
+        held = [*dict.fromkeys(map(task_number, wanted.before or ()))] or None
+        args: dict[str, Any] = {"parent": parent, "token": token or None, "before": held, **self._caller}
         first = (yield from submission.send(self.store, draft, self._request(request_id), **args))["first"]
-        return Added(task_ids=decode_replies.ids(range(first, first + draft.count)), warnings=warnings)
+        task_ids = decode_replies.ids(range(first, first + draft.count))
+        return Added(task_ids=task_ids, keys=submission.keys_of(draft, first), warnings=warnings)
 
     # Reading
 
     def get(self, task_id: Id, *, container_result: bool = True) -> Steps[Task]:
         """A whole task. A finished container's result is the list of its children's, unless that is declined."""
-        task = decode_replies.task((yield from self.store.read("get", {"ids": [task_number(task_id)]}))[0])
+        task = decode_replies.task(
+            (yield from self.store.read("get", {"ids": [(yield from self._number(task_id))]}))[0]
+        )
         if container_result:
             yield from self._add_container_result(task)
         return task
@@ -156,8 +182,20 @@ class Operations:
 
     def results(self, task_ids: Sequence[Id]) -> Steps[dict[str, Any]]:
         """The results of those of the tasks whose work is done, by id."""
-        found = yield from results.of(self.store, map(task_number, task_ids))
+        found = yield from results.of(self.store, (yield from task_keys.numbers(self.store, task_ids)))
         return {f"t{number}": result for number, result in found.items()}
+
+    def results_within(self, task_id: Id) -> Steps[builtins.list[Any]]:
+        """The results of a container's children, whether or not it has completed."""
+        [raw] = yield from self.store.read("results", {"ids": [(yield from self._number(task_id))]})
+        children = raw.get("children", "").split() if raw else []
+        found = yield from results.of(self.store, children)
+        return [found.get(child) for child in children]
+
+    def errors(self, task_ids: Sequence[Id]) -> Steps[dict[str, str]]:
+        """The errors of those of the tasks that have failed, and of the failed tasks in them, by id."""
+        found = yield from results.errors(self.store, (yield from task_keys.numbers(self.store, task_ids)))
+        return {f"t{number}": error for number, error in found.items()}
 
     def result_beginning(self, task_id: Id, most_bytes: int) -> Steps[result_excerpts.Excerpt]:
         """About so much of a result's JSON. Its whole length is given only if that is all of it."""
@@ -210,15 +248,28 @@ class Operations:
         """How a group stands, and why it is not moving if it isn't. `target` is its id, or a list of task ids."""
         paging = parse(Paging, {"limit": limit, "cursor": cursor})
         listing.check_cursor(paging.cursor)
-        args = _target(target) | {"limit": paging.limit, "after": paging.cursor}
+        args = (yield from self._target(target)) | {"limit": paging.limit, "after": paging.cursor}
         status = decode_replies.status((yield from self.store.read("status", args)))
         if container_result and status.main_task and sum(status.counts.values()) <= _RESULTS_IN_STATUS:
             yield from self._add_container_result(status.main_task)
         return status
 
+    def _target(self, target: str | Sequence[Id]) -> Steps[dict[str, Any]]:
+        if isinstance(target, str):
+            return {"group": target}
+        if not 0 < len(target) <= limits.WAITED_TASKS:
+            raise InvalidInputError(f"Name from 1 to {limits.WAITED_TASKS} tasks, or a group.")
+        return {"ids": list(dict.fromkeys((yield from task_keys.numbers(self.store, target))))}
+
+    def results_that_fit(self, task_ids: Sequence[str]) -> Steps[dict[str, Any]]:
+        """As a claim has its dependencies' results."""
+        return self._delivery().results_of([*map(task_number, task_ids)])
+
     def progress(self, target: str | Sequence[Id]) -> Steps[Progress]:
         """Only the outcome and counts of `status`."""
-        return decode_replies.progress((yield from self.store.read("status", _target(target) | {"brief": True})))
+        return decode_replies.progress(
+            (yield from self.store.read("status", (yield from self._target(target)) | {"brief": True}))
+        )
 
     def graph(self, group_id: str) -> Steps[builtins.list[Row]]:
         """Every task of a group, with its parent and dependencies."""
@@ -256,19 +307,28 @@ class Operations:
         target: str | Sequence[Id],
         timeout: float | None = None,
         *,
+        until: Until = "idle",
         on_progress: Callable[[Progress], object] | None = None,
     ) -> Steps[Status]:
-        """The status, as soon as its outcome is not `running` or the time is up. Outlasts an outage."""
+        """The status, as soon as workers can do no more or the time is up. Outlasts an outage.
+
+        Until `done`, it also waits for agents, people and signals, and gives chosen tasks' results.
+        """
+        if until not in WAITED_THROUGH:
+            raise InvalidInputError('until is "idle" or "done".')
 
         def look(is_last: bool) -> Steps[Status | NotYet]:
             progress = yield from self.progress(target)
             if on_progress:
                 on_progress(progress)
-            if progress.outcome == "running" and not is_last:
+            if progress.outcome in WAITED_THROUGH[until] and not is_last:
                 return NotYet(progress.event, progress)
-            return (yield from self.status(target))
+            status = yield from self.status(target)
+            if until == "done" and not status.group_id:
+                status.results = yield from self.results([row.id for row in status.tasks])
+            return status
 
-        return until(self.store, look, timeout, outlasts_outages=True)
+        return waiting.until(self.store, look, timeout, outlasts_outages=True)
 
     # Changing
 
@@ -284,13 +344,15 @@ class Operations:
         **fields: Any,
     ) -> Steps[Change]:
         """Edit a task, and move it to a `state`, all or nothing. See `Changes`. `memories` replace its links."""
-        changes = parse(Changes, _merged(changes, fields))
+        changes = parse(Changes, (yield from self.with_ids(_merged(changes, fields))))
         args = encode_edits.arguments(changes)
         if state:
             args["state"] = parse(StateChange, {"state": state}).state
         if memories is not None:
             args["texts"]["links"] = bool(memories) and (yield from self._memories.links(memories))
-        yield from handler_catalog.check(self.store, [changes.execution_config], lambda _: f"t{task_number(task_id)}")
+        yield from handler_catalog.check_tasks(
+            self.store, [changes], None, lambda _: f"t{number}" if (number := loose_number(task_id)) else str(task_id)
+        )
         return (yield from self._update(task_id, args, request_id))
 
     def set_state(
@@ -319,28 +381,38 @@ class Operations:
         return self.set_state(task_id, "failed", error=error, token=token)
 
     def cancel(self, task_id: Id) -> Steps[Change]:
-        """Stop a task, or all that is unfinished in a container, revoking any claim."""
+        """Stop a task, or all that is unfinished in a container but its `finished` tasks, revoking any claim."""
         return self.set_state(task_id, "cancelled")
+
+    def skip(self, task_id: Id, reason: str | None = None, *, token: str | None = None) -> Steps[Change]:
+        """End a task, or all that is unfinished in a container, with no result. What follows it goes on."""
+        return self.set_state(task_id, "skipped", note=reason, token=token)
 
     def retry(self, task_id: Id) -> Steps[Change]:
         """Offer a failed or cancelled task again, or all such tasks in a container."""
         return self._update(task_id, {"state": "retried"}, None)
 
-    def verify(self, task_id: Id, verdict: Verdict = "verified", notes: str | None = None) -> Steps[Change]:
-        return self.update(task_id, verificationStatus=verdict, verificationNotes=notes)
+    def verify(
+        self, task_id: Id, verdict: Verdict = "verified", notes: str | None = None, *, retry: bool = False
+    ) -> Steps[Change]:
+        """Give a verdict. With `retry`, rejected work is offered again, with the notes as feedback."""
+        changes = parse(Changes, {"verificationStatus": verdict, "verificationNotes": notes})
+        if retry and changes.verification_status != "failed":
+            raise InvalidInputError("Only work that is rejected can be retried. Leave out retry, or reject it.")
+        return self._update(task_id, encode_edits.arguments(changes) | {"retry": retry}, None)
 
     def _update(self, task_id: Id, args: dict[str, Any], request_id: str | None) -> Steps[Change]:
-        args |= {"id": task_number(task_id), "user": self.user, "client": self.client and self.client.id}
-        args["checkout"] = self.store.place.checkout if args.get("handler") else None
-        reply = yield from self.store.write("update", args, self._request(request_id))
-        return Change.model_validate(
-            decode_replies.effects(reply) | decode_replies.cancelled(reply) | {"task": _task_in(reply)}
+        args |= {"id": (yield from self._number(task_id)), "client": self.client and self.client.id, **self._caller}
+        # A handler runs where it was named, and a check where the work was reported.
+        args["checkout"] = (
+            self.store.place.checkout if args.get("handler") or args.get("state") == "completed" else None
         )
+        return _change_in((yield from self.store.write("update", args, self._request(request_id))))
 
     def reset(self, task_id: Id, *, dependents: bool = False, request_id: str | None = None) -> Steps[Affected]:
         """Start a task, and all in it, again from the first attempt; with `dependents`, all that follow it too."""
         reply = yield from self.store.write(
-            "reset", {"id": task_number(task_id), "dependents": dependents}, self._request(request_id)
+            "reset", {"id": (yield from self._number(task_id)), "dependents": dependents}, self._request(request_id)
         )
         return Affected.model_validate(decode_replies.affected(reply))
 
@@ -350,9 +422,72 @@ class Operations:
         It takes `force` if it has subtasks, is unfinished and has dependents, or has a result that is still needed.
         """
         reply = yield from self.store.write(
-            "delete", {"id": task_number(task_id), "force": force}, self._request(request_id)
+            "delete",
+            {"id": (yield from self._number(task_id)), "force": force, **self._caller},
+            self._request(request_id),
         )
         return Deletion.model_validate(decode_replies.effects(reply) | decode_replies.affected(reply))
+
+    # People, signals and schedules
+
+    def ask(
+        self,
+        question: str,
+        options: Sequence[str] | None = None,
+        *,
+        task_id: Id | None = None,
+        token: str | None = None,
+        request_id: str | None = None,
+    ) -> Steps[Task]:
+        """Make a task for a person, whose result is the answer. `task_id` can't complete until that has ended."""
+        asked = parse(Question, {"question": question, "options": options and [*options], "claimToken": token})
+        title = " ".join(asked.question.split())
+        texts = {"title": title if len(title) <= _QUESTION_TITLE else title[: _QUESTION_TITLE - 3] + "..."}
+        texts |= {"description": asked.question} if asked.question != texts["title"] else {}
+        texts |= {"options": json_values.as_text(asked.options)} if asked.options else {}
+        args = {"texts": texts, "token": asked.claim_token, "id": task_id and (yield from self._number(task_id))}
+        return _task_in((yield from self.store.write("ask", args, self._request(request_id))))
+
+    def answer(self, task_id: Id, answer: Any) -> Steps[Change]:
+        """Answer a question, or complete a person's task."""
+        task = yield from self.get(task_id, container_result=False)
+        if task.assignee != "human":
+            way_out = "Give it a verdict" if task.state == "verifying" else "Complete it"
+            raise ConflictError(f"{task.id} is not a question or a person's task. {way_out} instead.")
+        return (yield from self.complete(task.id, answer))
+
+    def inbox(self, *, limit: int = 50) -> Steps[Inbox]:
+        """What needs a person: questions and people's tasks by priority, and then verdicts."""
+        found, raws = (yield from self.store.read("inbox", {"limit": parse(Paging, {"limit": limit}).limit})), []
+        for number in found["ids"]:
+            with suppress(NotFoundError):
+                raws += yield from self.store.read("get", {"ids": [number]})
+        return Inbox(tasks=[*map(decode_replies.task, raws)], count=found["count"])
+
+    def signal(
+        self, group_id: str, name: str, payload: Any = None, *, request_id: str | None = None
+    ) -> Steps[Signalled]:
+        """Tell a group that something has happened. It is kept for tasks that are not yet waiting for it."""
+        sent = parse(Signal, {"groupId": group_id, "signal": name})
+        args = {"group": sent.group_id, "name": sent.signal, "payload": json_values.encode(payload, "The payload")}
+        reply = yield from self.store.write("signal", args | self._caller, self._request(request_id))
+        completed = decode_replies.affected(reply["received"])["ids"] if "received" in reply else []
+        return Signalled(group_id=reply["group_id"], completed=completed)
+
+    def set_schedule(self, /, name: str, plan: Plan | Fields, **rules: Any) -> Steps[Schedules]:
+        """Have a plan submitted by the clock, in place of any schedule of that name. See `ScheduleRules`."""
+        return schedules.put(self.store, parse(Schedule, {"name": name, "plan": plan, **rules}))
+
+    def schedules(self) -> Steps[Schedules]:
+        return (yield from schedules.described(self.store, (yield from schedules.names(self.store))))
+
+    def delete_schedule(self, name: str) -> Steps[None]:
+        """Its runs stay."""
+        yield from self.store.write("remove_schedule", {"name": name})
+
+    def run_schedule(self, name: str) -> Steps[Group]:
+        """Make a run now, besides those of its ticks."""
+        return schedules.run_now(self.store, name)
 
     # Working as an agent
 
@@ -366,14 +501,17 @@ class Operations:
         **fields: Any,
     ) -> Steps[builtins.list[Claim]]:
         """Claim ready tasks that name no handler, waiting up to `wait` seconds for one. See `ClaimRequest`."""
-        wanted, label = parse(ClaimRequest, _merged(request, fields)), self._request(request_id)
+        wanted, label = (
+            parse(ClaimRequest, (yield from self.with_ids(_merged(request, fields)))),
+            self._request(request_id),
+        )
 
         def look(is_last: bool) -> Steps[builtins.list[Claim] | NotYet]:
             made, event = yield from agent_claims.claim(self._delivery(), self.user, self.client, wanted, label)
             return made if made or is_last else NotYet(event)
 
         # A claim whose reply was lost may have been made, so the caller must hear of a long outage.
-        return until(self.store, look, wait, outlasts_outages=False)
+        return (yield from waiting.until(self.store, look, wait, outlasts_outages=False))
 
     def resume(self, agent: str | None = None, *, with_claims: bool = True) -> Steps[Briefing]:
         """This caller's claims, those that gone clients have abandoned, and how the workspace stands."""
@@ -404,15 +542,12 @@ def _merged(given: object, fields: dict[str, Any]) -> object:
     return {**dict(given or {}), **fields}  # type: ignore[call-overload]
 
 
+def _change_in(reply: decode_replies.Raw) -> Change:
+    lists = decode_replies.effects(reply) | decode_replies.cancelled(reply) | decode_replies.others_changed(reply)
+    return Change.model_validate(lists | {"task": _task_in(reply)})
+
+
 def _task_in(reply: decode_replies.Raw) -> Task:
     if "task" not in reply:
         raise NotFoundError("The change was made, and the task has since been deleted.")
     return decode_replies.task(reply["task"])
-
-
-def _target(target: str | Sequence[Id]) -> dict[str, Any]:
-    if isinstance(target, str):
-        return {"group": target}
-    if not 0 < len(target) <= limits.WAITED_TASKS:
-        raise InvalidInputError(f"Name from 1 to {limits.WAITED_TASKS} tasks, or a group.")
-    return {"ids": list(dict.fromkeys(map(task_number, target)))}

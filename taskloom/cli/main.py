@@ -3,7 +3,21 @@
 import click
 
 from taskloom.cli import options
-from taskloom.cli.commands import admin, change_tasks, init, mcp, run, serve, server, show_tasks, worker, workspaces
+from taskloom.cli.commands import (
+    admin,
+    change_tasks,
+    events,
+    init,
+    mcp,
+    people,
+    run,
+    schedule,
+    serve,
+    server,
+    show_tasks,
+    worker,
+    workspaces,
+)
 
 _COMPLETION = """\b
 For shell completion, add one of these to your shell's startup file:
@@ -22,6 +36,7 @@ def main() -> None:
 for command in (
     *(init.init, run.run, worker.worker, mcp.mcp, server.server, serve.serve, serve.token),
     *(show_tasks.status, show_tasks.list_tasks, show_tasks.show, show_tasks.graph, show_tasks.context),
+    *(people.inbox, people.answer, schedule.schedule, events.events),
     *(admin.import_data, admin.export, admin.prune, admin.doctor, workspaces.list_workspaces),
     *(
         change_tasks.submit,
@@ -29,6 +44,8 @@ for command in (
         change_tasks.done,
         change_tasks.retry,
         change_tasks.cancel,
+        change_tasks.skip,
+        change_tasks.signal,
         change_tasks.verify,
         change_tasks.delete,
     ),

@@ -134,7 +134,7 @@ def with_tasks(function: Command) -> Command:
     @with_settings
     @wraps(function)
     def command(settings: Settings, **arguments: Any) -> None:
-        with Orchestrator.from_settings(settings) as tasks:
+        with Orchestrator.from_settings(settings, via="cli") as tasks:
             if notice := tasks.upgrade_notice():
                 terminal.warn(notice)
             function(tasks, **arguments)

@@ -15,7 +15,7 @@ COLOURS = {
     "completed": "green", "failed": "red", "stalled": "red", "retrying": "yellow",
 }  # fmt: skip
 _COUNT_ORDER: tuple[State, ...] = (
-    "completed", "running", "verifying", "ready", "scheduled", "pending", "failed", "cancelled",
+    "completed", "running", "verifying", "ready", "scheduled", "pending", "failed", "cancelled", "skipped",
 )  # fmt: skip
 
 

@@ -15,7 +15,7 @@ from taskloom_core.store.event_feed import Feed
 
 Show = Callable[[Progress, list[str]], object]
 
-_NOTABLE = ("completed", "failed", "scheduled", "verifying", "cancelled")
+_NOTABLE = ("completed", "failed", "scheduled", "verifying", "cancelled", "skipped")
 _SHOWN_RUNNING = 8
 
 
@@ -61,11 +61,11 @@ class Watcher:
 
     def _lacks_workers(self) -> bool:
         missing = self._tasks.status(self._group_id, limit=1, container_result=False).missing_handlers
-        if not missing or self._rows("running", 200) or self._rows("scheduled", 1):
+        running = self._rows("running", 200) if missing else []
+        if not missing or not all(row.check_task for row in running) or self._rows("scheduled", 1):
             return False
-        return not any(
-            self._tasks.is_offered(name) for name in {row.handler for row in self._rows("ready", 1000)} if name
-        )
+        wanted = {row.handler for row in self._rows("ready", 1000)} | {row.check for row in running}
+        return not any(self._tasks.is_offered(name) for name in wanted if name)
 
     def _lines(self, changes: dict[str, str]) -> Iterator[str]:
         for task_id, state in changes.items():

@@ -15,6 +15,7 @@ from starlette.staticfiles import StaticFiles
 
 from taskloom.web import board_reads
 from taskloom_core import InvalidInputError, NotFoundError
+from taskloom_core.model.field_types import Via
 from taskloom_mcp.events.hub import News
 from taskloom_mcp.tools.toolset import Call, Toolset
 from taskloom_mcp.workspaces import Workspaces
@@ -72,7 +73,8 @@ def routes(workspaces: Workspaces, toolsets: Sequence[Toolset]) -> list[BaseRout
 
     async def caller(request: Request) -> Call:
         identity = request.scope["identity"]  # a person, who sees what all of their clients have
-        return Call(identity.model_copy(update={"client": None}), await workspaces.get(identity.workspace))
+        via: Via = "http" if request.headers.get("authorization", "").lower().startswith("bearer") else "board"
+        return Call(identity.model_copy(update={"client": None}), await workspaces.get(identity.workspace), via=via)
 
     def reading(page: Callable[[Call, dict[str, str]], object]) -> Callable[[Request], Awaitable[Response]]:
         async def read(request: Request) -> Response:

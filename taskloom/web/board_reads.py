@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from taskloom.web import layout
 from taskloom_core import InvalidInputError, Task
+from taskloom_core.model.field_types import CLOSED_STATES
 from taskloom_core.model.inputs import State
 from taskloom_core.model.outputs import Row
 from taskloom_core.todos.private_lists import Outline
@@ -36,6 +37,11 @@ def overview(call: Call, query: Query) -> Data:
     return groups(call, query) | {
         "failed": tasks.failures(_NEEDS).dump(),
         "verifying": tasks.cards({"state": "verifying", "limit": _NEEDS}).dump(),
+        "people": [
+            task.model_dump(include={"id", "title", "options", "assignee"})
+            for task in tasks.inbox(limit=_NEEDS).tasks
+            if task.state == "ready"
+        ],
         "handlers": [handler.model_dump(exclude={"parameters"}) for handler in tasks.handlers()],
         "workers": [worker.dump() for worker in tasks.workers()],
         "notice": tasks.upgrade_notice(),
@@ -53,9 +59,7 @@ def kanban(call: Call, query: Query) -> Data:
     columns = {
         state: tasks.ready(group, limit=_CARDS)
         if state == "ready"
-        else tasks.cards(
-            {"state": state, "groupId": group, "limit": _CARDS}, newest_first=state in ("completed", "cancelled")
-        )
+        else tasks.cards({"state": state, "groupId": group, "limit": _CARDS}, newest_first=state in CLOSED_STATES)
         for state in get_args(State)
     }
     return {

@@ -33,6 +33,11 @@ class _Figures(Collector):
             "1 while a wide operation or an older format hides its other figures.",
             labels=["workspace"],
         )
+        waiting_for = GaugeMetricFamily(
+            "taskloom_waiting_tasks", "Tasks that wait for a person, a signal or a limit.", labels=["workspace", "for"]
+        )
+        allowed = GaugeMetricFamily("taskloom_allowed_failures", "Failed tasks that may fail.", labels=["workspace"])
+        schedules = GaugeMetricFamily("taskloom_schedules", "Schedules.", labels=["workspace"])
         for workspace, read in self._monitor.figures():
             if not read:
                 paused.add_metric([workspace], 1)
@@ -40,6 +45,10 @@ class _Figures(Collector):
             found, queues = read
             paused.add_metric([workspace], 0)
             workers.add_metric([workspace], found["workers"])
+            allowed.add_metric([workspace], found["allowed_failures"])
+            schedules.add_metric([workspace], found["schedules"])
+            for what, count in found["waiting_for"].items():
+                waiting_for.add_metric([workspace, what], count)
             for state, count in found["counts"].items():
                 tasks.add_metric([workspace, state], count)
             for name, priority, waiting, waited_ms in queues:
@@ -56,7 +65,7 @@ class _Figures(Collector):
             for name, by_place in lengths.items():
                 buckets = zip(bounds, accumulate(by_place[place + 1] for place in range(len(bounds))), strict=True)
                 durations.add_metric([workspace, name], [*buckets], figures.get(name, 0) / 1000)
-        yield from (tasks, workers, depth, age, attempts, durations, paused)
+        yield from (tasks, workers, depth, age, attempts, durations, paused, waiting_for, allowed, schedules)
 
 
 def render(monitor: Monitor) -> bytes:

@@ -52,7 +52,7 @@ def test_a_day_at_the_command_line(tasks):
     assert "g1  cancelled  Main  (1 completed, 3 cancelled)" in cli("status")
     assert cli("retry", "t2", "--dependents") == "Reset t2, t3, t5.\n"
     assert cli("delete", "g1", "--force") == "Deleted t1, t2, t3, t4, t5.\n"
-    assert "not a group, or a task id" in cli("show", "g1", code=1)
+    assert "not a group, a task id" in cli("show", "g1", code=1)
 
 
 def test_a_graph_is_drawn_with_its_titles_as_text(tasks):

@@ -43,7 +43,7 @@ default values, clears its field only when it is the call's one change. Otherwis
 | a row | `id`, `title`, `state` |
 | a task | `id`, `title`, `completed`, `createdAt`, `executionStatus` (`state`, `attempts`, `lastError`), the fields \
 that it was given, and where they apply `groupId`, `parentId`, `executionOrder`, `blockedBy`, `rootCauses`, `result`, \
-`history`, `notes`, `verificationStatus` and `completedAt` |
+`history`, `notes`, `feedback`, `verificationStatus`, `verdict` and `completedAt` |
 | a claim | a task, with `claimToken`, `dependencyResults`, `earlierErrors` and linked `memories` |
 | a change | `task`, the rows that it `unblocked`, and the ids that it `autoCompleted` |
 | a status | `groupId`, `outcome`, `counts` by state, `mainTask`, `tasks` (rows), and if it is not moving a `reason`, \

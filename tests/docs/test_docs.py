@@ -110,3 +110,30 @@ def test_every_command_setting_and_limit_is_documented():
     assert [
         name for name, value in counted.items() if isinstance(value, int) and f"{value:,}" not in text("guarantees.md")
     ] == []
+
+
+def test_the_release_plan_goes_as_its_page_says(tasks):
+    [plan] = blocks(text("failures-and-people.md"), "yaml")
+    Path("plan.yaml").write_text(plan)
+    Path("handlers.py").write_text(
+        "from taskloom import PermanentError, handler\n"
+        "@handler\ndef lint(): raise PermanentError('A typo.')\n"
+        "@handler\ndef test(paths): return True\n"
+        + "".join(f"@handler\ndef {name}(): pass\n" for name in ("publish", "rollback", "tidy"))
+    )
+    taskloom("submit", "plan.yaml")
+    with worker(handlers="handlers.py"):
+        tasks.complete("release/fix")
+        assert tasks.wait("release", 30).outcome == "waiting"
+        assert "Approve it" in taskloom("inbox").stdout
+        taskloom("answer", "release/approve", "yes")
+        taskloom("signal", "release", "paid")
+        assert tasks.wait("release", 30).outcome == "completed"
+    assert [tasks.get(f"release/{key}").state for key in ("lint", "undo", "tidy")] == ["failed", "skipped", "completed"]
+
+
+def test_the_plan_with_inputs_takes_them(tasks):
+    [plan] = blocks(text("automation.md"), "yaml")
+    Path("plan.yaml").write_text(plan)
+    taskloom("submit", "plan.yaml", "--set", "version=1.2")
+    assert tasks.get("t2").execution_config.params == {"version": "1.2", "channel": "stable"}

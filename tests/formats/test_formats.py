@@ -41,7 +41,9 @@ def test_a_store_of_a_released_format_opens_whole_and_its_work_goes_on(tasks, se
     tasks.retry("t3")
     elapse(tasks, 10**9)
     with worker():
-        assert tasks.wait("release", 60).outcome == "completed"
+        assert tasks.wait("release", 60).outcome == "cancelled"  # as one of its subtasks was
+    [cancelled] = tasks.list(group_id="release", state="cancelled").tasks[1:]
+    assert "t1" in tasks.skip(cancelled.id).auto_completed
     assert tasks.get("t5").result == [12345678901234567890]
 
 

@@ -102,7 +102,7 @@ def test_every_part_of_a_busy_store_is_converted_and_its_neighbours_are_left(sho
     assert migrations.run(shop.engine) is False
     meta = client.hmget("taskloom:shop:meta", "format", "rq_prefix", "migrating", "operation")
     assert meta == [b"2", b"{shop}", None, None]
-    assert client.hget("taskloom:shop:tasks", 1).endswith(b'},"",[0,1,3,0,1,1,0]]')
+    assert client.hget("taskloom:shop:tasks", 1).endswith(b'},"",[0,1,3,0,1,1,0,0]]')
     sessions = {b"busy": b"7 0 0| 4 5", b"stock": b"1 0 0| 6", b"idle": b"0 0 0|"}
     assert (client.hgetall("taskloom:shop:sessions"), client.keys("*:held:*")) == (sessions, [])
     jobs = [key for key in client.keys("{shop}:job:*") if b"shop-t1-t" not in key]

@@ -111,3 +111,13 @@ async def test_max_wait_ends_every_wait_and_the_descriptions_say_so(tasks):
             if tool.name in ("claimTasks", "waitForTasks"):
                 assert "up to 0.1 s" in tool.description
                 assert "50" not in tool.model_dump_json()
+
+
+async def test_the_usual_values_of_the_failure_rules_change_nothing_when_they_come_with_another_change(tasks):
+    tasks.add("first")
+    tasks.add("cleanup", dependencies=["t1"], run_when="finished", allow_failure=True)
+    async with over_stdio() as agent:
+        fillers = {"allowFailure": False, "runWhen": "succeeded", "assignee": "", "check": {"handler": "", "rounds": 0}}
+        task = (await agent.updateTodo(id="t2", note="Seen", **fillers))["task"]
+        assert (task["runWhen"], task["allowFailure"]) == ("finished", True)
+        assert "runWhen" not in (await agent.updateTodo(id="t2", runWhen="succeeded"))["task"]

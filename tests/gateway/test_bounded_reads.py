@@ -84,7 +84,7 @@ async def test_a_containers_result_is_read_only_as_far_as_it_is_shown(tasks):
 async def test_the_parts_of_a_nested_result_join_into_the_whole(tasks, budget):
     subtasks = [{}, {"parent": 0}, {"parent": 1}, {"parent": 1}, {"parent": 0}, {}, {}, {}]
     ids, meter = tasks.submit(plan(*subtasks)).task_ids, Meter(tasks)
-    tasks.cancel(ids[5])
+    tasks.skip(ids[5])
     for index, result in {2: 'é\U0001f9f5"\x01' * 9_000, 3: [10**30, {}], 4: None, 6: "\U0001f9f5" * 20_000}.items():
         tasks.complete(ids[index], result)
     tasks.complete(ids[7], [])

@@ -130,8 +130,8 @@ async def test_the_tool_list_is_short_plain_and_annotated(tasks):
 
     async with over_stdio() as agent:
         listed = await agent.client.list_tools()
-    assert len(listed.tools) == 18
-    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 14_000
+    assert len(listed.tools) == 19
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 16_000
     for tool in listed.tools:
         check(tool.input_schema)
 

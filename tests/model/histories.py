@@ -9,7 +9,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from taskloom import Orchestrator
 
-from .tokens import TokenMachine
+from .real_life import RealLifeMachine
 
 FIRST_SEED = int(os.environ.get("SEED", "0"))
 # Shrinking is off: a step's arguments depend on all before it, so a shorter history is another history.
@@ -31,7 +31,7 @@ class Histories:
     def run(self, steps):
         with Orchestrator.connect() as tasks:
             for number in count(FIRST_SEED):
-                machine = seed(number)(lambda salt=number: TokenMachine(tasks, self.tally, salt, self.token_cases))
+                machine = seed(number)(lambda salt=number: RealLifeMachine(tasks, self.tally, salt, self.token_cases))
                 run_state_machine_as_test(machine, settings=ROUND)
                 if self.tally["steps"] >= steps:
                     return

@@ -2,14 +2,15 @@
 
 from pydantic_core import from_json
 
-from .rules import Rules, require
+from .consequences import Consequences
+from .rules import require
 
 MOST_LOSSES = 3
 PRIORITIES = ("high", "medium", "low")
 MOMENT = 1  # stands for any delay that the engine chooses, all of which are shorter than a tick of the test
 
 
-class Model(Rules):
+class Model(Consequences):
     last_outage = 0
 
     def ready(self, handlers):
@@ -26,6 +27,7 @@ class Model(Rules):
 
     def claim(self, request):
         found = [task for task in self.ready([None]) if not (task.tools and "tools" in request)]
+        found = [task for task in found if task.assignee in (None, request["agent"]) and task.assignee != "human"]
         if "groupId" in request:
             main = self.main_of(request["groupId"])
             found = [task for task in found if self.graph.lineage(task)[-1] is main]
@@ -55,7 +57,12 @@ class Model(Rules):
             task = self.tasks.get(f"t{number}")
             if not task or task.token != token:
                 continue
-            if outcome == "completed":
+            if task.id in self.graph.asking and outcome != "interrupted" and task.work == "running":
+                self._give_back(task)
+            elif outcome == "skipped":
+                task.token = None
+                self._skip(task)
+            elif outcome == "completed":
                 task.result = from_json(details[0])
                 self._succeed(task)
             elif outcome == "failed":
@@ -93,6 +100,8 @@ class Model(Rules):
         task.losses += not was_shared
         task.alone, task.numbered = task.alone or was_shared, was_shared and not task.once
         task.work, task.due = "failed" if task.once or task.losses >= MOST_LOSSES else None, 0
+        if task.work and self.tracks_fates:  # other work may start because it has failed
+            task.token = None
 
     def retire(self, session, problem, was_shared=False):
         for task in self.held(session):
@@ -109,7 +118,9 @@ class Model(Rules):
         if outage:
             self.last_outage = self.now
         for task in self.tasks.values():
-            if task.work == "running" and 0 < task.expires <= self.now:
+            if task.deadline and task.deadline <= self.now:
+                task.work = "failed"
+            elif task.work == "running" and 0 < task.expires <= self.now and task.id not in self.graph.asking:
                 if not task.graced and self.last_outage + task.term > self.now:
                     task.graced, task.expires = True, self.last_outage + task.term
                 else:

@@ -9,8 +9,8 @@ from taskloom import NotFoundError
 from taskloom_core.claiming.worker_session import Session
 from taskloom_core.store.sweeper import sweep
 
-from .choices import HANDLERS, TICK, Choices
-from .comparison import Comparison, reply_or_objection
+from .choices import FEATURES, HANDLERS, TICK, Choices
+from .comparison import LIMITS, Comparison, reply_or_objection
 from .graph import STARTED
 from .leases import MOMENT, MOST_LOSSES, PRIORITIES
 
@@ -18,6 +18,7 @@ CROWD = 14  # tasks. In a small graph, operations keep meeting each other's effe
 SEEDS = st.integers(0, 2**32)
 ACTIONS = []
 WORKERS_STEPS = ("work", "report", "retire", "wait", "present_tokens")
+PROGRESS_STEPS = ("advance", "complete", "fail", "check", "signal", "retry", "skip", "verify")
 MOVES = {
     "pending": ("running", "completed", "failed", "cancelled"),
     "ready": ("scheduled", "failed", "cancelled"),
@@ -25,6 +26,7 @@ MOVES = {
     "completed": ("ready", "running"),
     "failed": ("ready", "running", "verifying"),
     "cancelled": (),
+    "skipped": ("failed", "cancelled", "pending"),
 }
 
 
@@ -33,7 +35,7 @@ def step(action):
 
     def run(self, seed):
         self.steps, self.agreed = self.steps + 1, False
-        choose = Choices(f"{seed} {self.salt} {self.steps}", self.model)
+        choose = Choices(f"{seed} {self.salt} {self.steps}", self.model, self.features)
         # Hypothesis leaves most rules out of each history. That goes deep, but seldom to where many rules meet.
         (action if choose.odds(0.3) else choose.choice(self.actions))(self, choose)
         self.compare()
@@ -57,9 +59,22 @@ class Machine(Comparison):
         self.tasks.engine.redis.hset(self.tasks.engine.prefix + "meta", "budget", budget)
         sweep(self.tasks.engine)
         choose = Choices(self.salt, self.model)
+        if choose.odds(0.75):
+            self.features = choose.features = [
+                name for name in FEATURES if choose.odds(0.7 if name in FEATURES[:2] else 0.35)
+            ]
+        if "hooks" in self.features:
+            self.tasks.engine.write(
+                "configure", {"hooks": dict.fromkeys(("failed", "completed", "needs_person"), "alert")}
+            )
+            self.model.tracks_fates = True
         # Reaching a task's last attempt or last life takes a history that is mostly about workers.
         favoured = [action for action in ACTIONS if action.__name__ in WORKERS_STEPS]
         self.actions = ACTIONS + favoured * choose.choice([0, 0, 1, 5])
+        if self.features:
+            self.actions += [action for action in ACTIONS if action.__name__ in PROGRESS_STEPS] * choose.choice(
+                [0, 2, 4]
+            )
         for _ in range(2):
             self._submit(choose)
             self.compare()
@@ -75,11 +90,11 @@ class Machine(Comparison):
             lambda group: [group.main_task_id, *group.task_ids],
         )
 
-    def _extend(self, task_id, subtasks, token=None):
+    def _extend(self, task_id, subtasks, token=None, before=()):
         self.both(
             "add_subtasks",
-            (task_id, subtasks, token),
-            lambda request: self.tasks.add_subtasks(task_id, subtasks, token=token, request_id=request),
+            (task_id, subtasks, token, before),
+            lambda request: self.tasks.add_subtasks(task_id, subtasks, before=before, token=token, request_id=request),
             lambda added: added.task_ids,
         )
 
@@ -189,7 +204,7 @@ class Machine(Comparison):
 
     @step
     def retry(self, choose):
-        task_id = choose.task("failed", "cancelled", "scheduled")
+        task_id = choose.task("failed", "cancelled", "scheduled", "skipped")
         self.both("update", (task_id, {}, "retried"), lambda _: self.tasks.retry(task_id), repeatable=False)
 
     @step
@@ -231,7 +246,7 @@ class Machine(Comparison):
                 below.id: graph.state(below) for below in graph.subtree(main)[1:]
             }
             assert len(status.tasks) == sum(status.counts.values())
-            assert status.reason or status.outcome in ("running", "completed", "cancelled")
+            assert status.reason or status.outcome in ("running", "completed", "cancelled", "skipped")
 
     # Agents
 
@@ -279,11 +294,12 @@ class Machine(Comparison):
         if not self.sessions or (len(self.sessions) < 2 and choose.odds(0.3)):
             name = f"s{next(self.numbers)}"
             self.sessions.append(Session(self.tasks.engine, name, HANDLERS[: choose.choice([1, 2, 2])], name))
-            self.sessions[-1].enlist(dict.fromkeys(HANDLERS, "{}"), {})
+            self.sessions[-1].enlist(dict.fromkeys(HANDLERS, "{}"), LIMITS if "limits" in self.features else {})
         session, model, free = choose.choice(self.sessions), self.model, choose.choice([0, 1, 2, 100, 100])
         done = [outcome(choose, one) for one in self.assignments[-5:] if _is_of(session, one) and choose.odds(0.4)]
         self.exchanged = session, next(self.numbers), done, free
         exchange = self._exchange(*self.exchanged)
+        self.follow_limits()
         ready, taken = model.ready(session.handlers), [model.tasks[one.task_id] for one in exchange.assignments]
         assert all(task in ready for task in taken), "A worker got a task that is not ready for it"
         # Which of equals a worker gets is the engine's choice, as is which task on its last life steps aside.
@@ -294,7 +310,7 @@ class Machine(Comparison):
         aside = [task for task in doubtful if self.tasks.get(task.id).state == "scheduled"]
         endangered = [task for task in aside if not task.stopping]
         assert len(risky) > len(endangered) or not endangered
-        if not aside:
+        if not aside and "limits" not in self.features:
             assert len(taken) == min(free, len(ready))
             ranks = [PRIORITIES.index(task.priority) for task in taken + passed]
             assert sorted(ranks[: len(taken)]) == sorted(ranks)[: len(taken)]
@@ -370,4 +386,6 @@ def outcome(choose, assignment):
         "no", None, choose.choice([False, True, TICK / 2, TICK / 2]), choose.choice([None, None, 1])
     )
     interrupted = assignment.task_id[1:], assignment.token, "interrupted", ""
+    if choose.odds(0.07):
+        return assignment.skipped("Not needed")
     return choose.choice([assignment.completed("1"), assignment.completed("2"), failed, failed, interrupted])

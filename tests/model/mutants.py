@@ -52,7 +52,7 @@ def test_the_model_accepts_an_unchanged_copy(objection):
 
 @pytest.mark.parametrize("code", ["if then", "if task.absent.field then"], ids=["does not load", "raises"])
 def test_an_error_in_lua_is_no_objection(objection, folder, code):
-    effect("", "if task.extra.verify then", code).apply(folder)
+    effect("", "if failure.result then", code).apply(folder)
     with pytest.raises(StoreError, match=r"Error compiling|events\.lua"):
         objection()
 

@@ -49,7 +49,11 @@ SENDERS = [
     entry("release", "anyone gives back a claimed task", "'claimant'", "'anyone'"),
 ]
 EFFECTS = [
-    effect("work with a verification method needs no verdict", "if task.extra.verify then", "if false then"),
+    effect(
+        "work with a verification method needs no verdict",
+        "if task.extra.verify or task.extra.check then",
+        "if task.extra.check then",
+    ),
     effect("a failure's result is dropped", "if failure.result then", "if false then"),
     effect("a task that must run once is retried", "    or extra.once\n", ""),
     effect("a task gets one attempt too many", "extra.failures >= (", "extra.failures > ("),
@@ -72,23 +76,61 @@ STATE_PROPERTIES = [
     state_property("has_ended", "a failed task has not ended", "'completed', 'failed', ", "'completed', "),
     state_property("is_stopped", "a cancelled task is not stopped", "'failed', 'cancelled'", "'failed'"),
     state_property("is_closed", "a cancelled task is not closed", "'completed', 'cancelled', ", "'completed', "),
-    state_property("releases_dependents", "dependents don't wait for a verdict", "", "'verifying', "),
 ]
 _HOLDS, _TIME, _DEPENDENCIES = "model/holds.lua", "model/holds/time.lua", "model/holds/dependencies.lua"
 HOLDS = [
     Mutation(_HOLDS, "an edit does not ask the holds again", "hold.option == option", "false"),
     Mutation(_HOLDS, "a hold with an option is never asked", " or task.extra[hold.option]", ""),
     Mutation(_HOLDS, "a hold's time is dropped", "return state, due end", "return state, 1 end"),
-    Mutation(_HOLDS, "no hold hears of a completion", "= hold.on_release_change", "= nil"),
+    Mutation(_HOLDS, "no hold hears of a completion", "= hold.on_fate", "= nil"),
     Mutation(_TIME, "a task can't be made ready ahead of its time", "task.state == 'pending' and ", ""),
     Mutation(_TIME, "a time that has passed still holds", " and task.extra.not_before > call.now", ""),
-    Mutation(_DEPENDENCIES, "a task forgets what else it waits for", "task.waits + change", "math.max(change, 0)"),
-    Mutation(_DEPENDENCIES, "children ignore their container's dependencies", "was_blocked and -1 or 1", "0"),
+    Mutation(_DEPENDENCIES, "a task forgets what else it waits for", "waits + change\n    if waits", "0\n    if waits"),
+    Mutation(_DEPENDENCIES, "children ignore their container's dependencies", "{ now_blocked - blocked,", "{ 0,"),
     Mutation(_DEPENDENCIES, "a late result counts for blocked work", "task.token = ''", ""),
     Mutation(_DEPENDENCIES, "a new dependency leaves a task ready", "gate.reconsider(task)", ""),
     Mutation(
-        _DEPENDENCIES, "reopening does not block dependents", "is_released and -1 or 1", "is_released and -1 or 0"
+        _DEPENDENCIES, "reopening does not block dependents", "waits + fewer_waits", "math.min(0, waits + fewer_waits)"
     ),
+    Mutation(
+        "model/holds/signal.lua",
+        "an early signal is missed",
+        "if group_signals.first(task.root, extra.signal)",
+        "if false",
+    ),
+    Mutation("model/holds/signal.lua", "a wait has no deadline", "call.now + extra.signal_timeout", "1e13"),
+    Mutation(
+        "model/holds/question.lua", "a question holds nothing", "function() return 'pending' end", "function() end"
+    ),
+    Mutation("model/holds/check.lua", "a container is never checked", "if event == 'settle' and", "if false and"),
+    Mutation(
+        "model/holds/limit.lua",
+        "a limit lets one more in",
+        "counts[1] < size_of(shared)",
+        "counts[1] <= size_of(shared)",
+    ),
+]
+_FATES, _RUN_WHEN = "model/fates.lua", "model/run_when.lua"
+FAILURES = [
+    Mutation(_FATES, "an allowed failure holds dependents", "needless = true, excused = true", "needless = true"),
+    Mutation(
+        _FATES, "a skipped task loses its place", "if task.waits == 0 then return extra", "if true then return extra"
+    ),
+    Mutation(_FATES, "a task that can never start has not ended", "state == 'pending' and fates", "false and fates"),
+    Mutation(_RUN_WHEN, "a rollback always runs", " and not extra.failed_dependencies", " and false"),
+    Mutation(
+        _RUN_WHEN,
+        "a retry leaves a cleanup as it was",
+        "run_when.is_taken_back(task) then run_when.take_back",
+        "false then run_when.take_back",
+    ),
+    Mutation("model/child_standings.lua", "a cancelled child does not count", "counts.cancelled == 0 and (", "("),
+    Mutation("model/cancel_and_retry.lua", "a cancel spares no cleanup", "== 'finished'", "== ''"),
+    Mutation(
+        "model/guards.lua", "an agent does a person's task", "extra.assignee == 'human' and not task.counts", "false"
+    ),
+    Mutation("model/hooks.lua", "a cancel sets off a hook", " and top.state ~= 'cancelled'", ""),
+    effect("a check has a round too many", "extra.failed_checks < (", "extra.failed_checks <= ("),
 ]
 _WORKER_CALLS, _CLAIM_CHECK = "ops/worker_calls.lua", "gate.require_claim(task, args.token)"
 OTHERS = [
@@ -103,4 +145,4 @@ OTHERS = [
         _CLAIM_CHECK + " if task.state == 'ready' then gate.apply(task, 'resume', { token = args.token }) end",
     ),
 ]
-MUTATIONS = [*FROM_STATES, *SENDERS, *EFFECTS, *TARGETS, *STATE_PROPERTIES, *HOLDS, *OTHERS]
+MUTATIONS = [*FROM_STATES, *SENDERS, *EFFECTS, *TARGETS, *STATE_PROPERTIES, *HOLDS, *FAILURES, *OTHERS]

@@ -1,8 +1,9 @@
 """What each operation does to the facts, and when it is refused."""
 
+from dataclasses import replace
 from datetime import datetime
 
-from .graph import FINISHED, STARTED, Graph, Task, has_deadlock
+from .graph import DEAD_ENDS, FINISHED, RELEASING, STARTED, Graph, Task, has_deadlock
 
 
 class RefusedError(Exception):
@@ -15,9 +16,27 @@ def require(condition, why):
 
 
 def configure(task, config):
+    task.params = config.get("params")
     task.handler, task.tools = config.get("handler"), "toolsRequired" in config
     task.once, task.max_attempts = not config.get("retryOnFailure", True), config.get("maxAttempts")
     task.not_before = datetime.fromisoformat(config["notBefore"]).timestamp() if "notBefore" in config else 0
+
+
+def set_options(task, given, cleared=()):
+    """Those that the graph's rules go by."""
+    given = given | dict.fromkeys(cleared)
+    task.may_fail, task.assignee = given.get("allowFailure", task.may_fail), given.get("assignee", task.assignee)
+    task.run_when = None if given.get("runWhen") == "succeeded" else given.get("runWhen", task.run_when)
+    if "waitFor" in given:
+        wait = given["waitFor"] or {}
+        task.signal, task.signal_timeout = wait.get("signal"), wait.get("timeoutSeconds", 0)
+    if "check" in given:
+        task.rounds = given["check"]["rounds"] if given["check"] else 0
+
+
+def require_options_fit(task):
+    require(not (task.handler and (task.assignee or task.signal)), "a worker runs it")
+    require(not (task.signal and (task.assignee or task.rounds or task.container)), "it only waits")
 
 
 class Rules:
@@ -25,31 +44,34 @@ class Rules:
 
     def __init__(self, now):
         self.tasks, self.last_id, self.now = {}, 0, now
+        self.tracks_fates, self.hooks = False, set()  # the ids of hooks' tasks, which it otherwise knows nothing of
         self.look()
 
     def look(self):
         self.graph = Graph(self.tasks, self.now)
         # A container's verdict, and its completion by hand, are for the work that was in it then.
         for task in self.tasks.values():
-            if task.container and (task.closed or task.verdict):
+            if task.container and (task.closed or task.verdict or task.checked):
                 task.closed = task.closed and not task.cancelled and self.graph.is_done(task)
-                task.verdict = task.verdict if self.graph.is_done(task) else None
+                if not self.graph.is_done(task):
+                    task.verdict = task.checked = None
 
     def apply(self, operation, *args, **options):
         """Whole or not at all."""
-        saved = {key: vars(task).copy() for key, task in self.tasks.items()}, self.last_id
+        saved = {key: vars(task).copy() for key, task in self.tasks.items()}, self.last_id, self.tracks_fates
         try:
             outcome = operation(*args, **options)
+            self.follow_through()
         except RefusedError:
-            self.tasks, self.last_id = {key: Task(**facts) for key, facts in saved[0].items()}, saved[1]
+            self.tasks = {key: Task(**facts) for key, facts in saved[0].items()}
+            self.last_id, self.tracks_fates = saved[1:]
             self.look()
             raise
-        self.look()
-        for task in self.tasks.values():
-            if self.graph.state(task) == "pending":
-                task.due = task.not_before
-                self._revoke(task)
         return outcome
+
+    def follow_through(self):
+        """What an operation leads to by itself."""
+        raise NotImplementedError
 
     def get(self, task_id):
         require(task_id in self.tasks, "no such task")
@@ -71,8 +93,14 @@ class Rules:
             task.needs = frozenset(made[need].id if isinstance(need, int) else self.get(need).id for need in needs)
             task.priority, task.method = spec.get("priority", "medium"), spec.get("verificationMethod")
             configure(task, spec.get("executionConfig", {}))
+            set_options(task, spec)
+            require_options_fit(task)
+            require(task.needs or task.run_when != "failed", "nothing could fail")
+            require(above or not task.signal, "it is in no group")
+            self.tracks_fates |= bool(task.may_fail or task.run_when)
             if above:
                 require(above is parent or not above.handler, "a parent's handler would never run")
+                require(above is parent or not (above.assignee or above.signal), "those are for subtasks")
                 task.parent, above.container = above.id, True
                 task.not_before = max(task.not_before, above.not_before)
             task.due = task.not_before
@@ -90,19 +118,30 @@ class Rules:
             return self.add_subtasks(self.main_of(todo["groupId"]).id, [todo])
         return self._create([todo], None)
 
-    def add_subtasks(self, task_id, subtasks, token=None):
-        parent = self.get(task_id)
+    def add_subtasks(self, task_id, subtasks, token=None, before=()):
+        parent, graph = self.get(task_id), self.graph
+        require(not parent.is_being_checked, "it is being checked")
         self._open(parent, token)
-        return self._create(subtasks, parent)
+        made = self._create(subtasks, parent)
+        for task in map(self.get, before):
+            require(task.id not in made and task is not parent, "no such task")
+            if task.work == "failed":
+                self._retry(task)
+            else:
+                require(not graph.holds_started_work(task), "it has started")
+            task.needs |= {one for one in made if self.tasks[one].parent == parent.id}
+        require(not has_deadlock(self.tasks), "a cycle")
+        return made
 
     def _open(self, parent, token=None):
         state = self.graph.state(parent)
         self._require_claim(parent, token)
         require(token or state not in FINISHED, "it is finished")
         require(token or parent.container or state not in ("failed", "verifying"), "its own work has ended")
+        require(not parent.signal and parent.id not in self.graph.asking, "it waits")
         if token:
             parent.numbered, parent.expanded = False, bool(parent.handler)
-        parent.container, parent.work, parent.token = True, None, None
+        parent.container, parent.work, parent.token, parent.is_being_checked = True, None, None, False
         parent.closed = parent.reopened = False
         if not parent.parent:
             parent.group = parent.group or f"g{parent.id[1:]}"
@@ -124,12 +163,15 @@ class Rules:
         doubted = before == "completed" and (verdict in ("pending", "failed") or method not in (None, task.method))
         if doubted or state in ("pending", "ready", "retried") or (state, before) == ("reopened", "completed"):
             self._require_nothing_built_on([task])
+        self._edit_options(task, changes, cleared)
         if "executionConfig" in changes or "executionConfig" in cleared:
             self._reconfigure(task, changes.get("executionConfig", {}))
         task.priority = changes.get("priority", task.priority)
         if "note" in changes:
             task.notes += (changes["note"],)
         self._rewire(task, changes, cleared)
+        require_options_fit(task)
+        require(task.parent or not task.signal, "it is in no group")
         if method != task.method:
             task.method, task.verdict = method, task.verdict if before == "failed" else None
             if before == "completed" and method:
@@ -145,13 +187,33 @@ class Rules:
         if verdict:
             self._judge(task, verdict)
 
+    def _edit_options(self, task, changes, cleared):
+        before, state = replace(task), self.graph.state(task)
+        set_options(task, changes, cleared)
+        self.tracks_fates |= bool(changes.get("allowFailure") or changes.get("runWhen") in ("finished", "failed"))
+        require(task.run_when == before.run_when or not self.graph.holds_started_work(task), "it has started")
+        require(task.assignee in (None, before.assignee) or not task.container, "it has subtasks")
+        require(task.signal == before.signal or state not in ("running", "verifying"), "it has started")
+        is_past_check = task.is_being_checked or self.graph.awaits_check(before) or state in ("verifying", "completed")
+        require(task.rounds == before.rounds or not (is_past_check or (task.container and task.verdict)), "it is done")
+        if (task.signal, task.signal_timeout, task.assignee) != (before.signal, before.signal_timeout, before.assignee):
+            self._ask_holds_again(task)
+
+    def _ask_holds_again(self, task):
+        task.deadline = None
+        if not task.work:
+            task.due = task.not_before
+
     def _reconfigure(self, task, config):
         same_handler = config.get("handler") == task.handler
         require(same_handler or not (task.container or task.work == "running"), "its handler is fixed")
+        is_on_a_worker = task.work == "running" and task.session and task.token
+        require(not is_on_a_worker or config.get("params") == task.params, "its params are fixed")
         require(not (task.container and "notBefore" in config), "a container has no time")
         earlier = task.not_before
         configure(task, config)
         if task.not_before != earlier:
+            self._ask_holds_again(task)
             task.due = task.not_before
 
     def _rewire(self, task, changes, cleared):
@@ -165,6 +227,7 @@ class Rules:
             require(not task.container and not task.group, "only a plain task moves")
             require(not (main and graph.is_blocked(main) and graph.holds_started_work(task)), "it has started")
             self._take_out(task)
+            task.deadline = None
             if main:
                 self._open(main)
                 task.parent = main.id
@@ -177,13 +240,14 @@ class Rules:
         parent, task.parent = self.tasks[task.parent], None
         state, left = self.graph.state(parent), [one for one in self.graph.children[parent.id] if one is not task]
         if left or parent.group:
-            parent.closed |= state == "completed" and all(self.graph.state(one) != "completed" for one in left)
+            parent.closed |= state == "completed" and all(self.graph.state(one) == "cancelled" for one in left)
             parent.cancelled |= state == "cancelled"
         else:
             self._make_leaf(parent, state if state in FINISHED else None)
 
     def _make_leaf(self, task, work):
-        task.container = task.cancelled = task.closed = task.reopened = task.expanded = False
+        task.container = task.cancelled = task.closed = task.reopened = task.expanded = task.skipped = False
+        task.checked = None
         task.work, task.due, task.verdict = work, task.not_before, task.verdict if work == "completed" else None
 
     # Moving
@@ -203,6 +267,16 @@ class Rules:
 
     def _succeed(self, task):
         task.work, task.token, task.numbered = "verifying" if task.method else "completed", None, False
+        if task.rounds:
+            task.work, task.is_being_checked, task.session, task.expires = "running", True, None, 0
+
+    def _start_round(self, task):
+        task.work, task.result, task.verdict, task.numbered, task.due = None, None, None, True, 0
+
+    def _receive(self, task, payload):
+        self._begin(task)
+        task.result = payload
+        self._succeed(task)
 
     def _give_back(self, task):
         task.work, task.token, task.due, task.numbered = None, None, 0, True
@@ -212,8 +286,28 @@ class Rules:
         if to == "reopened":
             to = "pending" if state == "completed" else None
         if to == "cancelled":
-            require(state != "completed" and task.work != "failed", "its work has ended")
-            self._cancel(task)
+            has_ended = state == "skipped" or task.work == "failed" or self.graph.fate(task) in RELEASING
+            require(not has_ended, "its work has ended")
+            self._cancel(task, spares_cleanup=not task.cancelled)
+        elif to == "skipped":
+            require(state != "completed", "it has completed")
+            if token and state == "running":  # its holder has stopped
+                task.token = None
+            if state == "cancelled" and task.parent:
+                self._revive(self.tasks[task.parent])
+            self._skip(task)
+        elif (
+            to in ("completed", "failed")
+            and task.deadline is not None
+            and self.graph.is_held(task)
+            and task.id not in self.graph.asking
+        ):
+            if to == "completed":
+                self._receive(task, result)
+            else:
+                task.work = "failed"
+        elif task.is_being_checked and to:
+            require(False, "it is being checked")
         elif (to, state) == ("failed", "verifying"):
             self._judge(task, "failed")
         elif (to, state) == ("completed", "completed"):
@@ -223,7 +317,9 @@ class Rules:
         elif to and task.container:
             require(to == "completed" and result is None, "its state follows its children")
             require(state in ("pending", "running") and not self.graph.is_blocked(task), "blocked or stopped")
-            require(all(self.graph.state(one) in FINISHED for one in self.graph.children[task.id]), "open children")
+            left = {self.graph.outcome(one) for one in self.graph.children[task.id]}
+            require(left <= {*FINISHED} and ("cancelled" not in left or task.reopened), "open children")
+            require(not self.graph.awaits_check(task), "it is being checked")
             task.closed, task.reopened = True, False
         elif to == "running":
             require(state == ("running" if token else "ready"), "it can't be taken")
@@ -232,6 +328,7 @@ class Rules:
         elif to:
             self._require_claim(task, token)
             require(state in ("ready", "running") or (token and state != "pending"), "it is not under way")
+            require(to != "completed" or task.id not in self.graph.asking or state == "failed", "a question is open")
             if state == "ready" and not token:
                 self._begin(task)
             task.result = result or task.result
@@ -242,14 +339,16 @@ class Rules:
 
     def _send_back(self, task, state, to, token):
         require(state != "verifying", "it awaits a verdict")
-        require(to != "ready" or state != "pending" or not self.graph.is_blocked(task), "it is blocked")
+        require(not task.by_rule, "its rule skipped it")
+        is_held = self.graph.is_blocked(task) or self.graph.is_held(task)
+        require(to != "ready" or state != "pending" or not is_held, "it is blocked")
         if to == "retried":
-            stopped = state in ("failed", "cancelled", "scheduled")
+            stopped = state in ("failed", "cancelled", "scheduled", "skipped")
             require(stopped or (task.container and state != "completed"), "nothing to retry")
         if task.container and state == "completed":
             task.reopened, task.closed = True, False
             self._revive(task)
-        elif task.container or state in ("failed", "cancelled", "completed"):
+        elif task.container or state in ("failed", *FINISHED):
             self._retry(task)
         elif state == "running":
             self._require_claim(task, token)
@@ -257,49 +356,78 @@ class Rules:
         elif state == "scheduled" and to != "pending":
             task.due = 0
 
-    def _cancel(self, task):
-        if self.graph.state(task) in FINISHED:
+    def _cancel(self, task, spares_cleanup):
+        if self.graph.state(task) in FINISHED or (task.container and self.graph.fate(task) == "excused"):
             return
+        spares_cleanup = spares_cleanup and self.graph.has_begun(task)
         self._revoke(task)
         if task.container:
             task.cancelled, task.closed = True, False
         elif task.work != "failed":
             task.work = "cancelled"
         for child in self.graph.children[task.id]:
-            self._cancel(child)
+            if not (spares_cleanup and child.run_when == "finished"):
+                self._cancel(child, spares_cleanup)
+
+    def _skip(self, task, by_rule=None):
+        if self.graph.state(task) in ("completed", "skipped"):
+            return
+        self._revoke(task)
+        task.verdict, task.checked, task.by_rule = None, None, by_rule
+        if task.container:
+            task.skipped, task.cancelled, task.reopened = True, False, False
+        else:
+            task.work, task.result = "skipped", None
+        for child in self.graph.children[task.id]:
+            self._skip(child, by_rule and "container")
 
     def _revoke(self, task):
         if task.work == "running" and task.session and task.token:
             task.stopping = task.token
         if task.token:
             task.revoked |= {task.token}
-        task.token = None
+        task.token, task.is_being_checked = None, False
 
     def _revive(self, task):
-        """Nothing is open inside a cancelled container."""
+        """Work inside a cancelled or skipped container brings that back to life."""
         for above in self.graph.lineage(task):
-            above.cancelled = False
+            above.by_rule = None if above.skipped else above.by_rule
+            above.cancelled = above.skipped = False
 
     def _retry(self, task):
         self._revive(task)
         if not task.container:
             task.attempts += task.attempts > 0 and not task.numbered
             task.numbered = task.attempts > 0
-        if not task.container or task.verdict == "failed":
+        if not task.container or "failed" in (task.verdict, task.checked):
             self._clear(task)
         for child in self.graph.children[task.id]:
             state = self.graph.state(child)
-            if state in ("failed", "cancelled") or (child.container and state != "completed"):
+            if state == "skipped":
+                if self.graph.state(task) == "skipped" and not child.by_rule:
+                    self._retry(child)
+            elif self.graph.fate(child) not in RELEASING and (child.container or state in ("failed", "cancelled")):
                 self._retry(child)
 
     def _clear(self, task):
-        task.work = task.token = task.verdict = task.result = task.progress = None
+        task.work = task.token = task.verdict = task.result = task.progress = task.by_rule = task.checked = None
+        task.failed_checks, task.deadline = 0, None
         task.failures, task.losses, task.due = 0, 0, task.not_before
 
     def _doubt(self, task):
         """Completed work needs a verdict again."""
         task.verdict, task.work = None, None if task.container else "verifying"
         self._revive(task)
+
+    def send_back(self, task_id):
+        """A rejection with a retry."""
+        task = self.get(task_id)
+        if self.graph.state(task) == "completed":
+            self._require_nothing_built_on([task])
+        require(not (task.container or task.signal), "it has no work of its own")
+        task.verdict = None
+        self._judge(task, "failed")
+        self._start_round(task)
 
     def _judge(self, task, verdict):
         require(task.method, "no method")
@@ -316,20 +444,23 @@ class Rules:
 
     # Resetting and deleting
 
-    def _built_on(self, task):
-        """What depends on the task, or on a container of it, having completed."""
+    def _built_on(self, task, fates):
+        """What depends on the task, or on a container of it, having ended so."""
         graph = self.graph
-        done = [above for above in graph.lineage(task) if graph.state(above) == "completed"]
+        done = [above for above in graph.lineage(task) if graph.fate(above) in fates]
         return [dependent for above in done for dependent in graph.dependents(above)]
 
     def _require_nothing_built_on(self, tasks, exempt=()):
-        for dependent in (dependent for task in tasks for dependent in self._built_on(task)):
+        """Even if the call would change nothing. `follow_through` refuses whatever else would be undone."""
+        for dependent in (dependent for task in tasks for dependent in self._built_on(task, ["done"])):
             for below in self.graph.subtree(dependent):
                 started = self.graph.state(below) in STARTED or below.expanded
-                require(below.id in exempt or not started, "a dependent has started")
+                is_taken_back = any(above.run_when or above.by_rule for above in self.graph.lineage(below))
+                require(below.id in exempt or is_taken_back or not started, "a dependent has started")
 
     def reset(self, task_id, dependents):
         graph, waiting, chosen, gone = self.graph, [self.get(task_id)], {}, set()
+        ended = (*RELEASING, *DEAD_ENDS) if self.tracks_fates else RELEASING
         while waiting:
             task = waiting.pop()
             if task.id not in chosen:
@@ -338,25 +469,29 @@ class Rules:
                     gone |= {below.id for below in graph.subtree(task)[1:]}
                 else:
                     waiting += graph.children[task.id]
-                waiting += graph.dependents(task) + self._built_on(task) if dependents else []
+                waiting += graph.dependents(task) + self._built_on(task, ended) if dependents else []
         self._require_nothing_built_on(chosen.values(), chosen.keys() | gone)
         require(all(task.id in gone or not task.needs & gone for task in self.tasks.values()), "a subtask is needed")
         for task in chosen.values():
-            self._revive(task)
-            self._revoke(task)
-            self._clear(task)
-            task.attempts, task.numbered, task.closed, task.reopened = 0, False, False, False
+            self._reset(task)
+            task.signals = ()
             if task.expanded:
                 self._make_leaf(task, None)
         self._erase(gone)
         return chosen.keys() - gone
 
+    def _reset(self, task):
+        self._revive(task)
+        self._revoke(task)
+        self._clear(task)
+        task.attempts, task.numbered, task.closed, task.reopened = 0, False, False, False
+
     def delete(self, task_id, force):
         graph, task = self.graph, self.get(task_id)
-        needed = graph.state(task) != "completed" and graph.dependents(task)
+        needed = graph.fate(task) not in RELEASING and graph.dependents(task)
         readers = [dependent for above in graph.lineage(task) for dependent in graph.dependents(above)]
-        if graph.state(task) == "completed" and task.result:
-            needed = any(graph.state(reader) != "completed" for reader in readers)
+        if graph.fate(task) in RELEASING and task.result:
+            needed = any(graph.state(reader) not in ("completed", "skipped") for reader in readers)
         require(force or not (graph.children[task_id] or needed), "it needs force")
         gone = {below.id for below in graph.subtree(task)}
         containers = [(above, graph.dependents(above)) for above in graph.lineage(task)[1:]]
@@ -369,14 +504,16 @@ class Rules:
                     if above not in graph.lineage(heir)
                     for need in above.needs
                 }
-                was_waiting = graph.state(self.tasks[source]) != "completed"
+                was_waiting = graph.holds_back(self.tasks[source], heir)
                 heir.needs |= {
-                    need for need in inherited if was_waiting or graph.state(self.tasks[need]) == "completed"
+                    need for need in inherited if was_waiting or not graph.holds_back(self.tasks[need], heir)
                 }
-        open_upstream = [self.tasks[need] for need in self._upstream(task, gone) if graph.states[need] != "completed"]
+        upstream = [self.tasks[need] for need in self._upstream(task, gone)]
         for above, heirs in containers if graph.state(task) not in FINISHED else ():
-            for heir in heirs:
-                heir.needs |= {need.id for need in open_upstream if above not in graph.lineage(need)}
+            for heir in (heir for heir in heirs if graph.holds_back(task, heir) and graph.holds_back(above, heir)):
+                heir.needs |= {
+                    need.id for need in upstream if graph.holds_back(need, heir) and above not in graph.lineage(need)
+                }
         self._take_out(task)
         self._erase(gone)
         return gone

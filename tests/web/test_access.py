@@ -79,6 +79,7 @@ async def test_a_read_token_cannot_write_and_no_token_sees_another_workspace(tas
         "updateExecutionStatus": {"todoId": 3, "state": "running"},
         "resetTaskExecution": {"todoId": 2},
         "claimTasks": {},
+        "askHuman": {"question": "x"},
         "addSubtasks": {"todoId": 3, "subtasks": [{"title": "x"}]},
     }
     with gateway() as served:

@@ -53,7 +53,7 @@ def test_a_task_fills_only_the_fields_and_sees_none_of_our_settings(tasks, monke
         '<{"k":[]}>',
     )
     assert (seen["cwd"], seen["env"]["MODE"], seen["env"]["TASK_ID"]) == (str(Path("inner").resolve()), "fast", task.id)
-    assert not [name for name in seen["env"] if name.startswith("TASKLOOM")]
+    assert [name for name in seen["env"] if name.startswith("TASKLOOM")] == ["TASKLOOM_DATA_DIR"]
 
 
 def test_a_value_cannot_become_an_option(tasks):

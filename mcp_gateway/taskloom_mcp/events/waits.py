@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from taskloom_core import Claim, Orchestrator, TaskloomError
 from taskloom_core.model.inputs import ClaimRequest
 from taskloom_core.model.outputs import Progress
-from taskloom_core.store.waiting import pace
+from taskloom_core.store.waiting import WAITED_THROUGH, Until, pace
 from taskloom_mcp.events.hub import Hub, News
 from taskloom_mcp.threads import Threads
 
@@ -62,9 +62,14 @@ class Waits:
         self._turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     async def until_settled(
-        self, tasks: Orchestrator, target: Target, seconds: float, report: Callable[[Progress], Awaitable[None]]
+        self,
+        tasks: Orchestrator,
+        target: Target,
+        seconds: float,
+        report: Callable[[Progress], Awaitable[None]],
+        until: Until,
     ) -> None:
-        """Return when the outcome is not `running`, or the time is up."""
+        """Return when the outcome is not one to wait through, or the time is up."""
         if not (watch := self._watches.get(target)):
             watch = self._watches[target] = _Watch(self._hub, lambda: self._look(lambda: tasks.progress(target)))
         watch.waiters += 1
@@ -73,7 +78,7 @@ class Waits:
                 async with asyncio.timeout(seconds):
                     reading = await asyncio.shield(watch.fresh())
                     # After an error the caller reads the status, and meets it too if it lasts.
-                    while reading.progress and reading.progress.outcome == "running":
+                    while reading.progress and reading.progress.outcome in WAITED_THROUGH[until]:
                         await report(reading.progress)
                         reading = await asyncio.shield(reading.next)
         finally:
@@ -82,11 +87,11 @@ class Waits:
                 self._watches.pop(target).task.cancel()
 
     async def claim(
-        self, take: Callable[[ClaimRequest], list[Claim]], request: ClaimRequest, seconds: float
+        self, take: Callable[[ClaimRequest], list[Claim]], request: ClaimRequest, agent: str, seconds: float
     ) -> list[Claim]:
         """Those who want the same kind of task queue up, and only the first asks Redis."""
         deadline = asyncio.get_running_loop().time() + seconds
-        kind = (request.group_id, request.todo_id, request.tools is None or tuple(request.tools))
+        kind = (agent, request.group_id, request.todo_id, request.tools is None or tuple(request.tools))
         turn = self._turns.setdefault(kind, asyncio.Lock())
         try:
             async with asyncio.timeout_at(deadline):

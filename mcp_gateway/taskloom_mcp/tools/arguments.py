@@ -25,9 +25,10 @@ _NOTHING = re.compile("null|none|nil|undefined", re.IGNORECASE)
 _NOTHING_IN_JSON = re.compile(rb'"(?:null|none|nil|undefined)\\*"', re.IGNORECASE)
 # Any other text may honestly be one of those words.
 _NEVER_THE_WORD = {
-    *("cursor", "groupId", "claimToken", "agent", "field", "handler", "verificationMethod"),
+    *("cursor", "groupId", "claimToken", "agent", "field", "handler", "verificationMethod", "assignee"),
     *("id", "todoId", "parentTodoId", "parentTrajectoryStepId", "dueDate", "due_date", "notBefore"),
 }
+_USUAL = {"allowFailure": False, "runWhen": "succeeded"}
 _NOT_CHANGES = {"id", "operation", "query", "limit", "cursor", "force"}
 
 
@@ -75,7 +76,9 @@ def _is_unset(name: str, value: object, fields: Schema) -> bool:
     return value == default or (not value and not isinstance(value, bool))
 
 
-def _is_filler(value: object, field: Schema) -> bool:
+def _is_filler(name: str, value: object, field: Schema) -> bool:
+    if name in _USUAL:
+        return bool(value == _USUAL[name])
     if isinstance(value, dict) and "properties" in field:
         return all(_is_unset(name, item, field["properties"]) for name, item in value.items())
     return value == [] and field.get("type") == "array"
@@ -96,7 +99,7 @@ def without_fillers(given: Arguments, schema: Schema) -> tuple[Arguments, list[s
     changes = {name: published_name(name, fields) for name in given if name not in _NOT_CHANGES}
     if len(changes) == 1:
         return given, []
-    fillers = [name for name, known in changes.items() if _is_filler(given[name], fields.get(known, {}))]
+    fillers = [name for name, known in changes.items() if _is_filler(known, given[name], fields.get(known, {}))]
     cleared = given["clear"] if isinstance(given.get("clear"), list) else []
     warnings = [left_unchanged(name) for name in fillers if changes[name] not in cleared]
     return {name: value for name, value in given.items() if name not in fillers}, warnings

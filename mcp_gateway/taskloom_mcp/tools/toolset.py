@@ -12,8 +12,10 @@ from pydantic import BaseModel, ConfigDict
 
 from taskloom_core import InvalidInputError, Orchestrator, TaskloomError
 from taskloom_core.model import references
+from taskloom_core.model.field_types import Via
 from taskloom_core.model.inputs import Input
 from taskloom_core.model.parsing import Schema, parse, schema_of
+from taskloom_core.reading import task_keys
 from taskloom_core.serving.tokens import Identity
 from taskloom_core.todos.private_lists import Kind, Space
 from taskloom_mcp.limits import MAX_WAIT
@@ -65,14 +67,21 @@ class Call:
     identity: Identity
     workspace: Workspace
     report: Callable[[float, float, str], Awaitable[None]] = _report_nothing
-    over_mcp: bool = False  # and not from the board, which means all that it sends
+    via: Via = "mcp"
     cancel_notice: CancelNotice | None = None
     max_wait: float = MAX_WAIT
     given: Any = None  # the arguments as they came
 
     @cached_property
     def tasks(self) -> Orchestrator:
-        return self.workspace.served.tasks(self.identity.user, self.identity.client, most_bytes=MOST_BYTES)
+        return self.workspace.served.tasks(
+            self.identity.user, self.identity.client, most_bytes=MOST_BYTES, via=self.via
+        )
+
+    @property
+    def over_mcp(self) -> bool:
+        """And not from the board or a program, which mean all that they send."""
+        return self.via == "mcp"
 
     @property
     def threads(self) -> Threads:
@@ -109,6 +118,7 @@ class Tool:
     idempotent: bool = False  # the same call again changes nothing more
     # Which calls, by their unchecked arguments, edit something stored. See `without_fillers`.
     updating: Callable[[Arguments], bool] | None = None
+    takes_keys: bool = False  # in place of ids
     max_wait: float = MAX_WAIT  # stands for {max_wait} in the description
 
     @cached_property
@@ -121,7 +131,18 @@ class Tool:
         given = meant(given, schema)
         return without_fillers(given, schema) if self.updating and self.updating(given) else (given, [])
 
+    async def _with_ids(self, call: Call, given: Arguments) -> Arguments:
+        """Any tool takes a groupId to say whose keys it is given."""
+        given = await call.threads.run(call.tasks.with_ids, meant(given, schema_of(self.arguments)))
+        return {
+            name: value
+            for name, value in given.items()
+            if name != "groupId" or "group_id" in self.arguments.model_fields
+        }
+
     async def run(self, call: Call, given: Any) -> Reply:
+        if self.takes_keys and task_keys.are_in(given):
+            given = await self._with_ids(call, given)
         call.max_wait, call.given, warnings = self.max_wait, given, list[str]()
 
         def start() -> Any:
@@ -175,6 +196,7 @@ class Toolset:
     name: str
     instructions: str
     warm_up: Callable[[Orchestrator], None] | None = None  # slow work that its first call would otherwise wait for
+    takes_keys: bool = False
     tools: dict[str, Tool] = field(default_factory=dict)
     resources: list[Resource] = field(default_factory=list)
     prompts: dict[str, Prompt] = field(default_factory=dict)
@@ -194,7 +216,7 @@ class Toolset:
         """The function's docstring is the tool's description. It runs on a thread unless it is async."""
 
         def register(function: Function) -> Function:
-            self.tools[name] = Tool(name, function, effect, reading, idempotent, updating)
+            self.tools[name] = Tool(name, function, effect, reading, idempotent, updating, self.takes_keys)
             return function
 
         return register

@@ -10,7 +10,7 @@ from taskloom_mcp.limits import MAX_WAIT
 if TYPE_CHECKING:
     from taskloom_mcp.tools.toolset import Toolset
 
-NAMES = ["tasks", "simple", "checklist", "focus", "memory"]
+NAMES = ["tasks", "simple", "checklist", "focus", "memory", "automation"]
 
 
 def load(listed: str, max_wait: float = MAX_WAIT) -> "list[Toolset]":

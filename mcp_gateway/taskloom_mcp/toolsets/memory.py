@@ -41,7 +41,7 @@ _STATES: dict[Status, list[State]] = {
     "todo": ["pending", "scheduled", "ready", "failed"],
     "in_progress": ["running", "verifying"],
     "completed": ["completed"],
-    "cancelled": ["cancelled"],
+    "cancelled": ["cancelled", "skipped"],
 }
 _STATUSES = {state: status for status, states in _STATES.items() for state in states}
 _MOVES: dict[Status, Move] = {
@@ -190,7 +190,7 @@ def task_tool(call: Call, args: TaskArguments) -> Reply:
         # Saying that one's own task is still in progress is no second start.
         unchanged = args.status == "in_progress" and task.execution_status.claimed_by == tasks.user
         move = None if unchanged or not args.status else _MOVES[args.status]
-        if move == "running" and task.state in ("completed", "cancelled", "failed"):
+        if move == "running" and task.state in ("completed", "cancelled", "skipped", "failed"):
             raise ConflictError(f"{task.id} is {task.state}. Set its status to todo first.")
         try:
             task = tasks.update(

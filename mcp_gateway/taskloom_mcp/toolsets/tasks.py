@@ -16,6 +16,7 @@ from taskloom_core.model.inputs import (
     Note,
     Paging,
     Plan,
+    Question,
     StateChange,
     TaskId,
     Todo,
@@ -24,6 +25,7 @@ from taskloom_core.model.inputs import (
 from taskloom_core.model.outputs import Added, Handler, Progress, Task
 from taskloom_core.model.parsing import nearest
 from taskloom_core.reading import listing
+from taskloom_core.store.waiting import WAITED_THROUGH, Until
 from taskloom_mcp.events.waits import Target
 from taskloom_mcp.tools import replies
 from taskloom_mcp.tools.arguments import keep_stored_for_fillers
@@ -39,8 +41,13 @@ params, {"fromTask": key, "path": "files.0"} is replaced by that part of another
 plan must also be in dependencies. {"literal": value} is plain data.
 Any other task is yours: claimTasks, do the work, then updateExecutionStatus with the claimToken and completed \
 (with a result) or failed (with an error). Use addSubtasks if it proves too big.
-A task with a verificationMethod holds back what follows until updateVerificationStatus gives a verdict.
+A task with a verificationMethod holds back what follows until updateVerificationStatus gives a verdict. With \
+a check, that handler must pass first, or the task comes back with feedback.
+allowFailure lets what follows go on. runWhen finished is for cleanup, and failed for rollback. State skipped gets \
+past a task. assignee (human, or an agent), verifier human and waitFor wait for others; askHuman asks a person. \
+GROUP/KEY works as an id.
 In a new conversation, or after losing context, call resumeWork. Errors say what to do next.""",
+    takes_keys=True,
 )
 
 _MOST_IDS = 2_000
@@ -77,6 +84,7 @@ class MethodArguments(OneTask):
 class VerdictArguments(OneTask):
     status: Verdict
     notes: Note | None = None
+    retry: bool = Field(False, description="Offer failed work again")
 
 
 class GroupPage(Paging):
@@ -103,6 +111,7 @@ class WaitArguments(Input):
     group_id: Name | None = None
     todo_ids: Annotated[list[TaskId], Field(max_length=limits.WAITED_TASKS)] | None = None
     timeout_seconds: Wait | None = None
+    until: Until = Field("idle", description="done also waits for agents and people")
 
 
 class SubtaskArguments(Extension, OneTask):
@@ -130,6 +139,9 @@ def _with_warning(call: Call, task: Task) -> Reply:
 def _first_ids(added: Added, main_id: str | None = None) -> Reply:
     ids = added.task_ids
     reply = added.model_copy(update={"task_ids": ids[:_MOST_IDS]}).dump()
+    if added.keys and replies.size(added.keys) > replies.PART_BYTES // 2:
+        del reply["keys"]
+        reply["warnings"] = [*reply.get("warnings", ()), "There are too many keys to list. Use GROUP/KEY as an id."]
     if len(ids) > _MOST_IDS:
         reply |= {"taskCount": len(ids), "more": f"Ids are consecutive, up to {ids[-1]}."}
         if main_id:
@@ -206,7 +218,7 @@ def set_verification_method(call: Call, args: MethodArguments) -> Reply:
 @tasks.tool("updateVerificationStatus", "destroys", idempotent=True)
 def update_verification_status(call: Call, args: VerdictArguments) -> Reply:
     """Give the verdict on finished work: verified completes the task, and failed fails it with the notes."""
-    return call.tasks.verify(args.todo_id, args.status, args.notes).dump()
+    return call.tasks.verify(args.todo_id, args.status, args.notes, retry=args.retry).dump()
 
 
 @tasks.tool("getTodosNeedingVerification", "reads")
@@ -233,8 +245,8 @@ def get_executable_tasks(call: Call, args: GroupPage) -> Reply:
 
 @tasks.tool("updateExecutionStatus", "destroys")
 def update_execution_status(call: Call, args: StateArguments) -> Reply:
-    """Start, complete, fail or cancel a task. pending retries a failed task or gives back a running one. A claimed
-    task needs its claimToken; running with that renews the claim."""
+    """Start, complete, fail, cancel or skip a task. pending retries a failed task or gives back a running one.
+    A claimed task needs its claimToken; running with that renews the claim."""
     return call.tasks.set_state(
         args.todo_id, args.state, token=args.claim_token, result=args.result, error=args.error, note=args.note
     ).dump()
@@ -260,8 +272,9 @@ async def claim_tasks(call: Call, args: ClaimArguments) -> Reply:
     async with Handover(call.tasks, call.threads, call.cancel_notice) as handover:
         claims = await call.threads.run(handover.claim, args)
         if not claims and (seconds := min(args.wait_seconds, call.max_wait)):
+            agent = args.agent or (call.tasks.client and call.tasks.client.agent) or call.tasks.user
             async with call.waiting():
-                claims = await call.workspace.waits.claim(handover.claim, args, seconds)
+                claims = await call.workspace.waits.claim(handover.claim, args, agent, seconds)
     reply: Reply = {"tasks": [claim.dump() for claim in claims]}
     if not claims and (group_id := args.group_id):
         reply["outcome"] = (await call.threads.look(lambda: call.tasks.progress(group_id))).outcome
@@ -272,11 +285,18 @@ async def claim_tasks(call: Call, args: ClaimArguments) -> Reply:
 async def wait_for_tasks(call: Call, args: WaitArguments) -> Reply:
     """Wait up to {max_wait} s for a group or some tasks, and get their status. Call again while the outcome is
     running."""
-    if bool(args.group_id) == bool(args.todo_ids):
+    if not (args.group_id or args.todo_ids):
         raise InvalidInputError("Give either groupId or todoIds.")
-    target: Target = args.group_id or tuple(args.todo_ids or ())
-    status, reported = await call.threads.run(_status, call, target), -1
-    if status["outcome"] != "running":
+    target: Target = tuple(args.todo_ids or ()) or args.group_id or ""
+
+    def look() -> Reply:
+        status = _status(call, target)
+        if isinstance(target, tuple) and (results := call.tasks.results_that_fit(target)):
+            status["results"] = results
+        return status
+
+    status, reported = await call.threads.run(look), -1
+    if status["outcome"] not in WAITED_THROUGH[args.until]:
         return status
 
     async def report(progress: Progress) -> None:
@@ -288,14 +308,20 @@ async def wait_for_tasks(call: Call, args: WaitArguments) -> Reply:
 
     seconds = call.max_wait if args.timeout_seconds is None else min(args.timeout_seconds, call.max_wait)
     async with call.waiting():
-        await call.workspace.waits.until_settled(call.tasks, target, seconds, report)
-    return await call.threads.look(lambda: _status(call, target))
+        await call.workspace.waits.until_settled(call.tasks, target, seconds, report, args.until)
+    return await call.threads.look(look)
 
 
 @tasks.tool("addSubtasks", "writes")
 def add_subtasks(call: Call, args: SubtaskArguments) -> Reply:
     """Split a task, or extend a group through its main task. The task then completes when its subtasks do."""
-    return _first_ids(call.tasks.add_subtasks(args.todo_id, args.subtasks, token=args.claim_token))
+    return _first_ids(call.tasks.add_subtasks(args.todo_id, args.subtasks, before=args.before, token=args.claim_token))
+
+
+@tasks.tool("askHuman", "writes")
+def ask_human(call: Call, args: Question) -> Reply:
+    """Ask a person. The answer is the result of the task that this makes: waitForTasks for it, until done."""
+    return {"task": call.tasks.ask(args.question, args.options, task_id=args.todo_id, token=args.claim_token).dump()}
 
 
 def _handler_row(handler: Handler) -> Reply:

@@ -3,13 +3,16 @@
 The truth is each task's record and its list of dependencies. All else is derived, and so can be mended.
 """
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
+from taskloom_core.admin import derived_facts
 from taskloom_core.admin.raw_keys import STANDINGS, TEXTS, Record, Snapshot
+from taskloom_core.model.field_types import CLOSED_STATES
 from taskloom_core.reading.listing import cursor_after
 from taskloom_core.store.wire.encode_tasks import PRIORITY_NAMES
 from taskloom_core.store.wire.stored_names import lane_score
@@ -22,11 +25,11 @@ _KEYS = {
     "meta", "tasks", "dependencies", "dependents", "children", "groups", "fingerprints", "timers", "events", "load",
     "queues", "handlers", "figures", "sessions", "leases", "due", "origins", "spaces", "memories", "memory_content",
     "memory_summary", "memory_order", "memory_log", "memory_vectors", "memory_origin", "checkouts", "directories",
-    "index", *TEXTS,
+    "index", "keys", "permits", "signals", "schedules", "schedule_plans", "schedule_times", "requeued", *TEXTS,
 }  # fmt: skip
 _KEY_STARTS = (
     "lane:", "history:", "notes:", "memory_tag:", "request:", "stage:", "starts:", "subscriptions:", "client:",
-    "stopping:", "private:",
+    "stopping:", "private:", "runs:", "ended:",
 )  # fmt: skip
 
 
@@ -36,47 +39,6 @@ class Problem(NamedTuple):
     text: str
     commands: tuple[Command, ...] = ()
     task: str | None = None
-
-
-def _lane(task: Record) -> str:
-    if task.state == "ready":
-        return f"ready:{'worker' if task.handler else 'agent'}:{task.priority}"
-    if task.state == "pending" and task.extra.get("held_by"):
-        return "pending:held"
-    if task.state == "pending" and task.extra.get("outside"):
-        return "pending:outside"
-    return f"{task.state}:container" if task.is_container and task.state in ("running", "failed") else task.state
-
-
-def _children_done(task: Record) -> bool:
-    counts, extra = task.children, task.extra
-    finished = counts["completed"] + counts["cancelled"] == sum(counts.values())
-    return finished and bool(counts["completed"] or extra.get("closed")) and not extra.get("reopened")
-
-
-def _standing(task: Record) -> str:
-    if not task.is_container:
-        if task.state in ("ready", "scheduled"):
-            return "running" if task.attempts else "ready"
-        return "running" if task.state == "verifying" else task.state
-    counts, extra = task.children, task.extra
-    all_cancelled = 0 < counts["cancelled"] == sum(counts.values()) and not extra.keys() & {"closed", "reopened"}
-    if extra.get("cancelled") or all_cancelled:
-        return "cancelled"
-    if _children_done(task):
-        judged = {"verified": "completed", "failed": "failed"}.get(extra.get("verdict", ""), "running")
-        return judged if extra.get("verify") else "completed"
-    started = task.attempts or any(counts[name] for name in ("running", "paused", "failed", "completed"))
-    if counts["ready"] or counts["running"]:
-        return "running" if started else "ready"
-    return "failed" if counts["failed"] else "paused" if started else "pending"
-
-
-def _container_state(task: Record) -> str:
-    standing = _standing(task)
-    if standing == "running" and _children_done(task):
-        return "verifying"
-    return {"ready": "pending", "paused": "pending" if task.waits else "running"}.get(standing, standing)
 
 
 class Audit:
@@ -91,7 +53,15 @@ class Audit:
 
     def problems(self) -> list[Problem]:
         """Every invariant that does not hold: of counts, blockers, indexes, tickets and leaked keys."""
-        return [*self._edges(), *self._records(), *self._indexes(), *self._sessions(), *self._tickets(), *self._leaks()]
+        return [
+            *self._edges(),
+            *self._records(),
+            *self._indexes(),
+            *self._holds(),
+            *self._sessions(),
+            *self._tickets(),
+            *self._leaks(),
+        ]
 
     def _key(self, name: str) -> str:
         return self._store.prefix + name
@@ -139,9 +109,11 @@ class Audit:
         for number in self._parents_first:
             task, parent = tasks[number], tasks.get(tasks[number].parent)
             needs = [tasks[need] for need in self._store.dependencies.get(number, ()) if need in tasks]
-            waits = sum(need.state != "completed" for need in needs) + bool(parent and parent.waits)
+            waits, counters = derived_facts.blockers(task, parent, needs)
             if task.waits != waits:
                 yield self._correct(task, f"counts {task.waits} blockers and has {waits}", waits=waits)
+            yield from self._counters(number, derived_facts.COUNTERS, counters, "miscounts how its dependencies ended")
+            task = tasks[number]
             if task.root != (root := parent.root if parent else number):
                 yield self._correct(task, "is indexed under the wrong main task", root=root)
             if not task.extra.get("outside") and any(need.root != root for need in needs):
@@ -150,17 +122,65 @@ class Audit:
                 )
             if parent and not parent.is_container:
                 yield Problem(f"t{number} is under a task that is not a container")
-            is_held = waits > 0 or "held_by" in task.extra
-            if not task.is_container and task.state != "cancelled" and (task.state == "pending") != is_held:
+            is_held = waits > 0 or task.extra.get("held_by", "check") != "check"
+            if (
+                not task.is_container
+                and task.state not in ("cancelled", "skipped")
+                and (task.state == "pending") != is_held
+            ):
                 movable = task.state in ("pending", "ready", "scheduled")
                 yield Problem(f"t{number} is {task.state} with {waits} blockers", task=number if movable else None)
         for number in reversed(self._parents_first):
             if tasks[number].is_container:
-                found = Counter(_standing(tasks[child]) for child in self._children.get(number, ()))
+                found = Counter(derived_facts.standing(tasks[child]) for child in self._children.get(number, ()))
                 if (counts := [found[standing] for standing in STANDINGS]) != tasks[number].counts:
                     yield self._correct(tasks[number], "miscounts its children", counts=counts)
-                if tasks[number].state != (state := _container_state(tasks[number])):
+                if tasks[number].state != (state := derived_facts.container_state(tasks[number])):
                     yield Problem(f"t{number} is {tasks[number].state}, and its children make it {state}", task=number)
+                fates = (derived_facts.told_fate(tasks[child]) for child in self._children.get(number, ()))
+                stuck = sum(fate in ("failed", "stopped") for fate in fates)
+                yield from self._counters(number, ["stuck"], {"stuck": stuck}, "miscounts its stuck children")
+            fate = derived_facts.fate(tasks[number], is_tracked=self._store.tracks_fates)
+            if fate != (told := derived_facts.told_fate(tasks[number])):
+                yield Problem(f"t{number} counts as {told} for its dependents, and is {fate}", task=number)
+
+    def _counters(self, number: str, names: Sequence[str], counts: dict[str, int], text: str) -> Iterator[Problem]:
+        extra = self._tasks[number].extra
+        if any(extra.get(name, 0) != counts.get(name, 0) for name in names):
+            others = {name: value for name, value in extra.items() if name not in names}
+            yield self._correct(self._tasks[number], text, extra=others | {name: n for name, n in counts.items() if n})
+
+    def _holds(self) -> Iterator[Problem]:
+        """Questions, checks, permits, signals and schedules."""
+        store, tasks = self._store, self._tasks
+        asked = Counter(task.extra["asked_by"] for task in tasks.values() if "asked_by" in task.extra)
+        in_use = Counter(allowance for task in tasks.values() for allowance in task.extra.get("permits", ()))
+        parked = {}
+        for number, task in [*tasks.items()]:
+            yield from self._counters(number, ["questions"], {"questions": asked[number]}, "miscounts its questions")
+            for own, other in (("check_task", "checks"), ("checks", "check_task")):
+                if own in task.extra and (
+                    task.extra[own] not in tasks or tasks[task.extra[own]].extra.get(other) != number
+                ):
+                    yield Problem(f"t{number} has lost its check, or the task that it checks")
+            if place := task.extra.get("parked"):
+                parked[f"{place['allowance']} {place['priority']} {place['place']}"] = number
+                if not in_use[place["allowance"]]:
+                    yield Problem(f"t{number} waits for a limit that nothing uses", task=number)
+        found = {field: text for field, text in store.permits.items() if " " in field}
+        yield from self._compare("permits", parked, found, "HDEL", lambda field, number: ("HSET", field, number))
+        for allowance in (store.permits.keys() - found.keys()) | in_use.keys():
+            used, *lines = from_json(store.permits.get(allowance, "[0,1,1,1,1,1,1]"))
+            if used != in_use[allowance]:
+                mend = ("HSET", self._key("permits"), allowance, to_json([in_use[allowance], *lines]))
+                yield Problem(f"the limit {allowance.partition(':')[0]} miscounts its permits", (mend,))
+        for field in store.signal_fields:
+            if not (main := tasks.get(re.split("[: ]", field)[0])) or "signals" not in main.extra:
+                yield Problem(f"the signal {field} belongs to no group", (("HDEL", self._key("signals"), field),))
+        due = {name: schedule["due"] for name, schedule in store.schedules.items()}
+        yield from self._compare(
+            "schedule_times", due, store.schedule_times, "ZREM", lambda name, at: ("ZADD", at, name)
+        )
 
     def _compare(
         self,
@@ -183,16 +203,19 @@ class Audit:
         scored: dict[str, dict[str, int]] = defaultdict(dict)
         for task in self._tasks.values():
             member = cursor_after(f"t{task.root}", f"t{task.id}")
-            scored["index"][member] = lane_score(_lane(task), int(task.root))
+            scored["index"][member] = lane_score(derived_facts.lane(task), int(task.root))
             tags = [f"tag:{tag}" for tag in from_json(store.tags.get(task.id, "[]"))]
-            for lane in tags + ["groups"] * ("group" in task.extra):
+            for lane in tags + derived_facts.side_lanes(task) + ["groups"] * ("group" in task.extra):
                 scored[f"lane:{lane}"][member] = 0
+            if task.id in store.task_keys:
+                scored["keys"][f"{task.root}\0{store.task_keys[task.id]}\0{task.id}"] = 0
             if task.due:
                 scored["timers"][task.id] = task.due
-            if "due_at" in task.extra and task.state not in ("completed", "cancelled"):
+            if "due_at" in task.extra and task.state not in CLOSED_STATES:
                 scored["due"][task.id] = task.extra["due_at"]
-            leased = task.state == "running" and task.token and not task.handler
-            if bool(task.due) != bool(leased or task.state == "scheduled"):
+            leased = task.state == "running" and task.token and not task.handler and "questions" not in task.extra
+            has_deadline = task.extra.get("held_by") == "signal" and "signal_timeout" in task.extra
+            if bool(task.due) != bool(leased or has_deadline or task.state == "scheduled"):
                 yield Problem(f"t{task.id} is {task.state} and {'has a' if task.due else 'has no'} timer")
         for name in scored.keys() | store.scored.keys():
             yield from self._compare(

@@ -1,20 +1,10 @@
 """Deletes tasks that ended long ago."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import Any
 
+from taskloom_core.reading.listing import prunable
 from taskloom_core.store.engine import Engine
 from taskloom_core.store.wire import encode_tasks
-
-
-def _prunable(engine: Engine, rule: dict[str, Any]) -> Iterator[str]:
-    after = None
-    while True:
-        page = engine.read("prunable", rule | {"after": after})
-        yield from page["ids"]
-        if not (after := page.get("after")):
-            return
 
 
 def prune(engine: Engine, seconds: float, *, failed: bool = False, dry_run: bool = False) -> Counter[str | None]:
@@ -26,7 +16,7 @@ def prune(engine: Engine, seconds: float, *, failed: bool = False, dry_run: bool
     pruned, gone = Counter[str | None](), set[str]()
     keepers: dict[str, int] = {}  # how many others still depend on each that was spared
     kept_by: dict[str, list[str]] = defaultdict(list)
-    for candidate in _prunable(engine, rule):
+    for candidate in engine.run(prunable(engine.store, rule)):
         free = [candidate]
         for number in free:
             found = engine.write("prune", rule | {"id": number, "pretend": dry_run})

@@ -10,8 +10,8 @@ from taskloom_core.store import rq_prefix
 from taskloom_core.store.engine import Engine
 from taskloom_core.store.wire import stored_names
 
-TEXTS = (*stored_names.TEXTS, "origin", "outline")
-STANDINGS = ("pending", "ready", "running", "paused", "failed", "completed", "cancelled")
+TEXTS = (*stored_names.TEXTS, *dict(stored_names.RARE_TEXTS), "origin", "outline")
+STANDINGS = ("pending", "ready", "running", "paused", "failed", "completed", "cancelled", "skipped")
 _A_CALL = 1_000
 
 
@@ -67,8 +67,14 @@ class Snapshot:
         self.tags, self.groups = dict(self._hash("tags")), dict(self._hash("groups"))
         self.load = {handler: from_json(text) for handler, text in self._hash("load")}
         self.leases = set(self._scores(self.prefix + "leases"))
-        sorted_sets = [key for key in self.keys if key.startswith("lane:") or key in ("index", "timers", "due")]
+        sorted_sets = [key for key in self.keys if key.startswith("lane:") or key in ("index", "keys", "timers", "due")]
         self.scored = {name: self._scores(self.prefix + name) for name in sorted_sets}
+        automation = self._redis.hget(self.prefix + "meta", "automation")
+        self.tracks_fates = "tracks_fates" in from_json(automation or "{}")
+        self.task_keys, self.permits = dict(self._hash("key")), dict(self._hash("permits"))
+        self.signal_fields = [field for field, _ in self._hash("signals")]
+        self.schedules = {name: from_json(text) for name, text in self._hash("schedules")}
+        self.schedule_times = self._scores(self.prefix + "schedule_times")
         self.sessions = dict(self._hash("sessions"))
         self.owners = {name: {number for number, _ in self._hash(name)} for name in (*TEXTS, "fingerprints")}
         self.owners |= {name: set(self._under(f"{name}:")) for name in ("history", "notes")}

@@ -48,7 +48,7 @@ class Delivery:
                 task["earlier_errors"] = [str(error)]
         errors = [attempt["error"] for attempt in task["history"] or () if "error" in attempt]
         task["earlier_errors"] = errors + task.get("earlier_errors", []) or None
-        task["dependency_results"] = (yield from self._dependency_results(raw["dependencies"].split())) or None
+        task["dependency_results"] = (yield from self.results_of(raw["dependencies"].split())) or None
         task["memories"] = (yield from self._memories(task["linked_memories"] or ())) or None
         return Claim.model_validate(task | {"claim_token": token})
 
@@ -58,7 +58,7 @@ class Delivery:
     def _params(self, task_id: str, params: Any, sources: Any) -> Steps[Any]:
         return results.fill_params(self.store, task_id, params, sources)
 
-    def _dependency_results(self, numbers: list[str]) -> Steps[dict[str, Any]]:
+    def results_of(self, numbers: list[str]) -> Steps[dict[str, Any]]:
         found = yield from results.of(self.store, numbers)
         return {f"t{number}": result for number, result in found.items() if result is not None}
 

@@ -62,7 +62,7 @@ class BoundedDelivery(Delivery):
     def _is_full(self, room_at_first: int) -> bool:
         return min(room_at_first, 0) - self._room >= self._share
 
-    def _dependency_results(self, numbers: list[str]) -> Steps[dict[str, Any]]:
+    def results_of(self, numbers: list[str]) -> Steps[dict[str, Any]]:
         found: dict[str, Any] = {}
         room_at_first, done = self._room, 0
         while done < len(numbers):
@@ -117,8 +117,10 @@ class BoundedDelivery(Delivery):
             raw = yield from self._stored(number)
         else:
             [raw] = yield from self.store.read("results", {"ids": [number], "most": 0})
-        if not raw or raw["state"] != "completed":
+        if not raw or raw["state"] == "running":  # then it is the task itself, standing in for one that has gone
             raise results.unavailable(reference)
+        if raw["state"] != "completed":
+            return None
         value = references.follow((yield from self._along(number, path, most)), reference)
         value = value if cutting.marker_of(value) else cutting.cut(value, most, way)
         self._spend(value, most)

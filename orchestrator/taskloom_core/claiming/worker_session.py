@@ -26,9 +26,13 @@ class Assignment(NamedTuple):
     timeout_ms: int | None
     sources: Any  # as references.py stores them, or None
     once: bool
+    has_feedback: bool = False
 
     def completed(self, result_json: str) -> Report:
         return self.task_id[1:], self.token, "completed", result_json
+
+    def skipped(self, reason: str) -> Report:
+        return self.task_id[1:], self.token, "skipped", reason
 
     def failed(self, error: str, traceback: str | None, retry: bool | float, attempts: int | None = None) -> Report:
         """`retry` is whether to back off and try again, or the seconds after which to.
@@ -113,7 +117,7 @@ class Session:
         return f"{self.id}.{task_id[1:]}.{serial}."
 
     def enlist(self, descriptions: Mapping[str, str], limits: Mapping[str, Limit]) -> None:
-        declared = {name: limit.model_dump(exclude_none=True) for name, limit in limits.items()}
+        declared = {name: limit.declaration(name) for name, limit in limits.items()}
         self.note_directories(descriptions)
         where = {"checkout": self.engine.place.checkout, "directories": self._directories}
         self.engine.write("enlist", {"session": self.id, "handlers": descriptions, "limits": declared or None} | where)

@@ -20,9 +20,11 @@ from pydantic_core import core_schema
 from taskloom_core.model import limits, references
 from taskloom_core.model.parsing import ID_PATTERN
 
-State = Literal["pending", "scheduled", "ready", "running", "verifying", "completed", "failed", "cancelled"]
-CLOSED_STATES = ("completed", "cancelled")  # such a task needs no more work
-Move = Literal["pending", "ready", "running", "completed", "failed", "cancelled"]
+State = Literal["pending", "scheduled", "ready", "running", "verifying", "completed", "failed", "cancelled", "skipped"]
+CLOSED_STATES = ("completed", "cancelled", "skipped")  # such a task needs no more work
+Move = Literal["pending", "ready", "running", "completed", "failed", "cancelled", "skipped"]
+RunWhen = Literal["succeeded", "finished", "failed"]
+Via = Literal["library", "cli", "board", "mcp", "http"]  # a caller's interface. The last two are agents'.
 Priority = Literal["low", "medium", "high"]
 Verdict = Literal["pending", "verified", "failed"]
 
@@ -80,7 +82,9 @@ Result = Annotated[Any, _AS_TEXT]
 
 
 def _params(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
-    return value if isinstance(value, references.ResultOf) else validate(value)  # a result can be the whole of them
+    return (
+        value if isinstance(value, references.ResultOf | references.InputOf) else validate(value)
+    )  # a result can be the whole of them
 
 
 def _params_as_document(params: Any) -> Any:

@@ -1,7 +1,7 @@
 """What callers give: plans, todos and changes. Fields take their camelCase names or their own."""
 
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -64,10 +64,18 @@ class Subtask(Described, TaskOptions):
 Subtasks = Annotated[list[Subtask], Field(max_length=limits.PLAN_TASKS)]
 
 
+class PlanInput(Input):
+    """One with no default must be given."""
+
+    description: Note | None = None
+    default: Any = None
+
+
 class Plan(Input):
     main_task: MainTask
     subtasks: Subtasks
     group_id: Name | None = Field(default=None, description="Optional name; resubmitting the same plan is then a no-op")
+    inputs: Annotated[dict[Name, PlanInput], Field(max_length=limits.INPUTS)] | None = None
 
     @staticmethod
     def read(path: str | Path) -> "Plan":
@@ -81,6 +89,9 @@ class Extension(Input):
     """Subtasks for a stored task."""
 
     subtasks: Annotated[Subtasks, Field(min_length=1)]
+    before: Annotated[list[TaskId], Field(max_length=limits.BEFORE)] | None = Field(
+        default=None, description="Tasks that must wait for these; a failed one is then retried"
+    )
 
 
 class Todo(Described, TaskOptions):
@@ -135,3 +146,16 @@ class ClaimRequest(Input):
     )
     limit: int = Field(default=1, ge=1, le=limits.CLAIMS)
     lease_seconds: Seconds = 1800
+
+
+class Question(Input):
+    question: Annotated[str, Field(min_length=1, max_length=limits.NOTE, pattern=r"\S")]
+    options: Annotated[list[Title], Field(max_length=limits.OPTIONS)] | None = None
+    todo_id: TaskId | None = Field(default=None, description="Your task, which then waits for the answer")
+    claim_token: Name | None = None
+
+
+class Signal(Input):
+    group_id: Annotated[str, Field(min_length=1, max_length=2 * limits.NAME)]
+    signal: Name
+    payload: Result = Field(default=None, description="Text or any JSON value")

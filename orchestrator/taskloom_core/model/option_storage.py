@@ -32,6 +32,14 @@ class Text(Place):
     part = "texts"
 
 
+class RareText(Text):
+    """A text that is read only for a task with a certain setting, so that other tasks' reads don't pay for it."""
+
+    def __init__(self, name: str, setting: str, **conversions: Callable[[Any], Any]) -> None:
+        super().__init__(name, **conversions)
+        self.setting = setting
+
+
 class Setting(Place):
     """A small value in the task's record, which the engine acts on."""
 

@@ -7,10 +7,11 @@ written out. tests/core/transfer/test_options.py then asks for two values of it,
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from pydantic_core import from_json
 
-from taskloom_core.model import times
+from taskloom_core.model import references, times
+from taskloom_core.model.errors import InvalidInputError
 from taskloom_core.model.field_types import (
     Attempts,
     Description,
@@ -19,21 +20,44 @@ from taskloom_core.model.field_types import (
     Input,
     Instant,
     Model,
+    Name,
     Note,
     Params,
     Priority,
+    RunWhen,
     Seconds,
     Tags,
     Tools,
 )
 from taskloom_core.model.json_values import as_text
-from taskloom_core.model.option_storage import AlsoClears, Column, Custom, Setting, Text, declared_in, places_of
+from taskloom_core.model.option_storage import (
+    AlsoClears,
+    Column,
+    Custom,
+    RareText,
+    Setting,
+    Text,
+    declared_in,
+    places_of,
+)
 
 PRIORITY_NUMBERS = {"high": 1, "medium": 2, "low": 3}
 PRIORITY_NAMES = {number: name for name, number in PRIORITY_NUMBERS.items()}
 
 Clearable = Literal[
-    "description", "tags", "dueDate", "verificationMethod", "dependencies", "executionConfig", "groupId"
+    "description",
+    "tags",
+    "dueDate",
+    "verificationMethod",
+    "dependencies",
+    "executionConfig",
+    "groupId",
+    "check",
+    "verifier",
+    "assignee",
+    "waitFor",
+    "allowFailure",
+    "runWhen",
 ]
 
 
@@ -59,6 +83,40 @@ class ExecutionConfig(Input):
 CONFIG_OPTIONS = declared_in(ExecutionConfig)
 
 
+class Check(Input):
+    handler: HandlerName
+    params: Params | None = None
+    rounds: Attempts | None = None
+    timeout_seconds: Seconds | None = None
+
+
+class WaitFor(Input):
+    signal: Name
+    timeout_seconds: Seconds | None = None
+
+
+def _check_params(check: Check) -> str:
+    text, placed = references.encode({} if check.params is None else check.params)
+    if placed:
+        raise InvalidInputError("A check's params can't refer to a result. Its handler finds the work in context.task.")
+    return text
+
+
+def _check_as_text(check: Check) -> str:
+    """Its params are data, as they are stored."""
+    return as_text(
+        check.model_dump(exclude_none=True) | ({"params": from_json(_check_params(check))} if check.params else {})
+    )
+
+
+def _timeout(option: Check | WaitFor) -> int | None:
+    return times.milliseconds(option.timeout_seconds) if option.timeout_seconds else None
+
+
+def _human_in_any_case(name: object) -> object:
+    return "human" if isinstance(name, str) and name.strip().lower() == "human" else name
+
+
 class CommonOptions(Model):
     """The options of every task, including a plan's main task."""
 
@@ -69,7 +127,19 @@ class CommonOptions(Model):
     priority: Annotated[Priority | None, Column("priority", write=PRIORITY_NUMBERS.get, read=PRIORITY_NAMES.get)] = None
     due_date: Annotated[DueDate | None, Text("due_date"), Setting("due_at", write=times.due_at)] = None
     verification_method: Annotated[
-        Note | None, Text("method"), Setting("verify", write=bool), AlsoClears([Text("verdict_notes")])
+        Note | None,
+        Text("method"),
+        Setting("verify", write=bool),
+        AlsoClears([Text("verdict_notes"), RareText("verdict_by", "verify")]),
+    ] = None
+    verifier: Annotated[Literal["human"] | None, Setting("verifier")] = None
+    check: Annotated[
+        Check | None,
+        RareText("check", "check", write=_check_as_text, read=from_json),
+        RareText("check_params", "check", write=_check_params),
+        Setting("check", write=lambda check: check.handler),
+        Setting("rounds", write=lambda check: check.rounds),
+        Setting("check_timeout", write=_timeout),
     ] = None
 
     # Maps an option to the subclass's field that it comes after. The options declared next come along with it.
@@ -96,6 +166,15 @@ class TaskOptions(CommonOptions):
     """The options of any task but a plan's main task."""
 
     execution_config: Annotated[ExecutionConfig | None, Custom(places_of(CONFIG_OPTIONS))] = None
+    allow_failure: Annotated[bool | None, Setting("allow_failure")] = None
+    run_when: Annotated[RunWhen | None, Setting("run_when", write=lambda rule: rule != "succeeded" and rule)] = None
+    assignee: Annotated[Annotated[Name, BeforeValidator(_human_in_any_case)] | None, Setting("assignee")] = None
+    wait_for: Annotated[
+        WaitFor | None,
+        RareText("wait_for", "signal", write=lambda wait: wait.model_dump_json(exclude_none=True), read=from_json),
+        Setting("signal", write=lambda wait: wait.signal),
+        Setting("signal_timeout", write=_timeout),
+    ] = None
 
 
 OPTIONS = declared_in(TaskOptions)

@@ -6,13 +6,23 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, field_serializer
 
 from taskloom_core.model import references
-from taskloom_core.model.field_types import Model, Priority, State, Verdict
+from taskloom_core.model.field_types import Model, Priority, RunWhen, State, Verdict, Via
 from taskloom_core.model.memories import Memory
 from taskloom_core.model.options import ExecutionConfig, TaskOptions
 
-Outcome = Literal["running", "completed", "failed", "cancelled", "stalled", "waiting"]
+Outcome = Literal["running", "completed", "failed", "cancelled", "skipped", "stalled", "waiting"]
 Ending = Literal[
-    "completed", "failed", "lost", "interrupted", "released", "abandoned", "cancelled", "expanded", "rejected"
+    "completed",
+    "failed",
+    "lost",
+    "interrupted",
+    "released",
+    "abandoned",
+    "cancelled",
+    "expanded",
+    "rejected",
+    "skipped",
+    "checked",
 ]
 
 
@@ -35,6 +45,13 @@ class Row(Output):
     claimed_by: str | None = None
     error: str | None = None
     dependencies: list[str] | None = None
+    assignee: str | None = None
+    run_when: RunWhen | None = None
+    allow_failure: bool | None = None
+    signal: str | None = None
+    check: str | None = None
+    verifier: str | None = None
+    check_task: str | None = None  # the task that is checking its work
 
 
 class Attempt(Output):
@@ -46,6 +63,24 @@ class Attempt(Output):
     directory: str | None = None
     error: str | None = None
     traceback: str | None = None
+    reason: str | None = None  # for which it was skipped
+    via: str | None = None  # the interface of whoever rejected it, or "check"
+
+
+class Feedback(Output):
+    """What a check, a verdict or an answer has said to whoever does the work next."""
+
+    kind: Literal["check", "verdict", "answer"]
+    by: str
+    at: datetime
+    question: str | None = None
+    text: str
+
+
+class GivenVerdict(Output):
+    by: str
+    via: Via
+    at: datetime
 
 
 class TaskNote(Output):
@@ -63,6 +98,8 @@ class ExecutionStatus(Output):
     lease_expires_at: datetime | None = None
     scheduled_for: datetime | None = None
     progress: str | None = None
+    held: str | None = None  # why, if it is by something other than dependencies
+    open_questions: int | None = None
 
 
 class Task(Output, TaskOptions):
@@ -85,6 +122,12 @@ class Task(Output, TaskOptions):
     verification_notes: str | None = None
     linked_memories: list[str] | None = None
     completed_at: datetime | None = None
+    key: str | None = None
+    verdict: GivenVerdict | None = None
+    feedback: list[Feedback] | None = None
+    options: list[str] | None = None  # of a question
+    asked_by: str | None = None  # the task that waits for its answer
+    checks: str | None = None  # the task whose work it checks
 
     _options_after: ClassVar[dict[str, str]] = {
         "description": "execution_status",
@@ -130,6 +173,7 @@ class Page(Output):
 
 class Added(Output):
     task_ids: list[str]
+    keys: dict[str, str] | None = None  # each key's task
     warnings: list[str] | None = None
 
 
@@ -148,11 +192,29 @@ class Effects(Output):
 
 
 class Change(Effects):
-    """`cancelled` names the first 1,000 tasks that cancelling a container stopped. Past that there is a count."""
+    """`cancelled`, `skipped` and `retried` name the first 1,000 tasks, if that was more than the task itself.
+
+    `redone` are the tasks with a `runWhen` that were reset, since what they follow is to run again.
+    """
 
     task: Task
     cancelled: list[str] | None = None
     cancelled_count: int | None = None
+    skipped: list[str] | None = None
+    retried: list[str] | None = None
+    redone: list[str] | None = None
+
+
+class Signalled(Output):
+    group_id: str
+    completed: list[str]  # the first 1,000 tasks that were waiting for it
+
+
+class Inbox(Output):
+    """Questions, people's tasks and work that awaits a verdict. `count` includes those past the limit."""
+
+    tasks: list[Task]
+    count: int
 
 
 class Affected(Output):
@@ -184,6 +246,7 @@ class Status(Output):
     missing_handlers: list[str] | None = None
     tasks: list[Row]
     next_cursor: str | None = None
+    results: dict[str, Any] | None = None  # only from a wait for chosen tasks
 
 
 class Progress(Output):
@@ -194,13 +257,13 @@ class Progress(Output):
     event: str
     main_id: str | None = None
     outside: bool = False
-    reason: str | None = None  # only when workers are suspended, or a task is held
+    reason: str | None = None  # only when workers are suspended
 
 
 class GroupSummary(Output):
     main_task: Row
     outcome: Outcome
-    reason: str | None = None  # only when workers are suspended, or a task is held
+    reason: str | None = None  # only when workers are suspended
     counts: dict[State, int]
 
 

@@ -41,6 +41,8 @@ def _inline(schema: Schema, definitions: Schema) -> Schema:
         return _inline({key: value for key, value in target.items() if key != "description"}, definitions) | schema
     if "anyOf" in schema:
         return _inline(schema.pop("anyOf")[0], definitions) | _inline(schema, definitions)
+    if "const" in schema:
+        schema["enum"] = [schema.pop("const")]
     if "patternProperties" in schema:
         [schema["additionalProperties"]] = schema.pop("patternProperties").values()
     for inner in ("items", "additionalProperties"):
@@ -66,6 +68,13 @@ def published_name(name: object, fields: Schema) -> Any:
     return to_camel(name) if isinstance(name, str) and name not in fields else name
 
 
+def _is_blank(value: Any, schema: Schema) -> bool:
+    """An empty text, or an object that needs a field and has only empty ones, as some models fill it in."""
+    return value == "" or (
+        isinstance(value, Mapping) and "required" in schema and bool(value) and not any(value.values())
+    )
+
+
 def tidy(value: Any, schema: Schema) -> Any:
     kind = schema.get("type")
     if kind in ("object", "array") and isinstance(value, str):
@@ -77,7 +86,7 @@ def tidy(value: Any, schema: Schema) -> Any:
             name: tidy(item, fields[known]) if known in fields else item
             for name, item in value.items()
             if (known := published_name(name, fields)) not in fields
-            or (item is not None and (item != "" or known in required))
+            or (item is not None and (known in required or not _is_blank(item, fields[known])))
         }
     if isinstance(value, list) and "items" in schema:
         return [tidy(item, schema["items"]) for item in value]

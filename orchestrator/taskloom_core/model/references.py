@@ -6,7 +6,7 @@ params hold only data, with null where a result will go. Those places are listed
 """
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -55,6 +55,18 @@ class DocumentReference(ResultOf):
     __slots__ = ()
 
 
+class InputOf:
+    """Put this anywhere in a plan's params, and it is replaced by that input's value when the plan is submitted."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"InputOf({self.name!r})"
+
+
 def unlisted(task_id: str) -> str:
     return f'params refer to the result of {task_id}. To use it, also list "{task_id}" in dependencies. {_AS_DATA}.'
 
@@ -63,19 +75,22 @@ def _is_special(value: object) -> bool:
     return isinstance(value, dict) and ("fromTask" in value or value.keys() in ({"literal"}, {"fromInput"}))
 
 
-def from_document(value: Any, location: Location) -> Any:
+def from_document(value: Any, location: Location, inputs: Collection[str] = ()) -> Any:
     """A document's params as Python has them."""
     if isinstance(value, list):
-        return [from_document(item, (*location, index)) for index, item in enumerate(value)]
+        return [from_document(item, (*location, index), inputs) for index, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
     if not _is_special(value):
-        return {name: from_document(item, (*location, name)) for name, item in value.items()}
+        return {name: from_document(item, (*location, name), inputs) for name, item in value.items()}
     where = ".".join(str(part)[:60] for part in location)
     if "fromTask" not in value and "literal" in value:
         return value["literal"]
     if "fromTask" not in value:
-        raise InvalidInputError(f"{where} asks for an input, and there are none. {_AS_DATA}.")
+        if isinstance(name := value["fromInput"], str) and name in inputs:
+            return InputOf(name)
+        declared = f"the plan's are {', '.join(inputs)}" if inputs else "there are none"
+        raise InvalidInputError(f"{where} asks for an input, and {declared}. {_AS_DATA}.")
     if value.keys() <= {"fromTask", "path"}:
         with suppress(InvalidInputError):
             return DocumentReference(value["fromTask"], value.get("path"))
@@ -84,19 +99,34 @@ def from_document(value: Any, location: Location) -> Any:
     )
 
 
-def read_in(document: Document) -> Document:
-    """Read the references in a parsed plan, task or edit that came as a document. It is changed in place."""
+def with_params(document: object) -> Iterator[tuple[str, Any]]:
+    """Each config and check that has params in a plan, task or edit, and where it is."""
     subtasks = ((f"subtasks[{index}].", task) for index, task in enumerate(getattr(document, "subtasks", ())))
-    for where, task in (("", document), *subtasks):
+    for where, task in (("", document), ("mainTask.", getattr(document, "main_task", None)), *subtasks):
         if (config := getattr(task, "execution_config", None)) and config.params:
-            config.params = from_document(config.params, (f"{where}executionConfig.params",))
+            yield f"{where}executionConfig.params", config
+        if (check := getattr(task, "check", None)) and check.params:
+            yield f"{where}check.params", check
+
+
+def read_in(document: Document) -> Document:
+    """Read the references in a parsed plan, task, edit or schedule that came as a document. It is changed in place."""
+    inner = getattr(document, "plan", document)
+    for where, holder in with_params(inner):
+        holder.params = from_document(holder.params, (where,), getattr(inner, "inputs", None) or ())
     return document
 
 
 class _Marker(list[ResultOf]):
     """Collects the references that a serialiser meets, and leaves a mark in the place of each."""
 
-    def __call__(self, value: object) -> dict[str, int]:
+    allows_inputs = False
+
+    def __call__(self, value: object) -> dict[str, Any]:
+        if isinstance(value, InputOf):
+            if not self.allows_inputs:
+                raise ValueError(f'"{value.name}" is not an input of a plan')
+            return {_MARK: value.name}
         if not isinstance(value, ResultOf):
             raise ValueError(f"Unable to serialize unknown type: {type(value)}")
         self.append(value)
@@ -106,12 +136,15 @@ class _Marker(list[ResultOf]):
 def to_document(params: Any, *, protect_data: bool = True) -> Any:
     """The opposite of `from_document`."""
     found = _Marker()
+    found.allows_inputs = True
 
     def convert(value: Any) -> Any:
         if isinstance(value, list):
             return [*map(convert, value)]
         if not isinstance(value, dict):
             return value
+        if isinstance(value.get(_MARK), str):
+            return {"fromInput": value[_MARK]}
         if _MARK in value:
             reference = found[value[_MARK]]
             return {"fromTask": reference.task} | ({} if reference.path is None else {"path": reference.path})

@@ -16,6 +16,9 @@ _OTHER_WORDS = {
     "maxAttempts": "retries retry maxRetries retryCount retryLimit attempts tries maxTries",
     "timeoutSeconds": "timeout timeoutMinutes timeoutMs timeLimit executionTimeout jobTimeout wait waitSeconds",
     "waitSeconds": "wait timeout timeoutSeconds",
+    "allowFailure": "continueOnError ignoreErrors optional mayFail",
+    "runWhen": "when if triggerRule condition",
+    "assignee": "owner assignedTo",
     "notBefore": "runAt startAt scheduledAt scheduledFor eta",
     "handler": "run command cmd script uses function func",
     "params": "args arguments kwargs parameters with payload",
@@ -78,7 +81,9 @@ def for_field(name: str, schema: Schema, root: Schema) -> str:
     if plain in ("subtasks", "children") and "parent" in here:
         return 'List them beside this task, each with its key as "parent".'
     meanings = [plain, *(_plain(field) for field, words in _OTHER_WORDS.items() if plain in words.lower().split())]
-    for path, field in sorted(_fields(schema), key=lambda found: (bool(found[0]), _plain(found[1]) != plain)):
+    for path, field in sorted(
+        _fields(schema), key=lambda found: (bool(found[0]), "Config" not in found[0], _plain(found[1]) != plain)
+    ):
         if _plain(field) in meanings:
             return f'Did you mean "{path}{field}"?'
     if not _misspelling_of(name, here):

@@ -1,7 +1,7 @@
 """Checks a plan within itself and turns it into the rows that lua/ops/add.lua stores."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from taskloom_core.model import cycles, limits, references
@@ -10,10 +10,13 @@ from taskloom_core.model.inputs import Described, Subtask, Todo
 from taskloom_core.model.options import PRIORITY_NUMBERS
 from taskloom_core.model.parsing import ID_PATTERN, nearest, task_number
 from taskloom_core.store.wire import encode_tasks, task_rows
+from taskloom_core.store.wire.stored_names import SETTINGS_KEY
 from taskloom_core.store.wire.task_rows import NO_PARENT
 
 _STORED_ID = re.compile(ID_PATTERN)
 _SHOWN_IN_CYCLE = 20
+_MOST_HINTS = 5
+_UNKNOWN = "0"  # no task has this number
 
 
 class Batch:
@@ -23,21 +26,30 @@ class Batch:
         self.rows: list[task_rows.Row] = []
         self.edges: list[int] = []
         self.count = self.levels = 0
+        self.needs_fates = False  # see lua/model/fates.lua
 
     def chunks(self) -> Iterator[dict[str, Any]]:
         return task_rows.in_chunks(self.rows, self.edges)
 
 
 class Draft(Batch):
-    """Tasks about to be stored. They are numbered from 0, and a main task comes first."""
+    """Tasks about to be stored. They are numbered from 0, and a main task comes first.
 
-    def __init__(self, subtasks: Sequence[Subtask | Todo], main: Described | None = None) -> None:
+    `stored` has the numbers of stored tasks that they name by key. Other names end up in `unknown`, each with its
+    refusal, and the draft is then not to be used.
+    """
+
+    def __init__(
+        self, subtasks: Sequence[Subtask | Todo], main: Described | None = None, stored: Mapping[str, str] = {}
+    ) -> None:
         super().__init__()
+        self._stored, self._position = stored, 0
+        self.unknown: dict[str, str] = {}
         self._subtasks, self._main = subtasks, main
         self._offset = 1 if main else 0
         self.count = len(subtasks) + self._offset
         self._is_todo = bool(subtasks) and isinstance(subtasks[0], Todo)  # a todo is always drafted alone
-        self._keys = self._index_keys()
+        self.keys = self._index_keys()
         self._needs: list[int | str] = []  # of the task that is being added
         self._parents: list[int] = []
         self._nested = self._forward = False
@@ -49,6 +61,7 @@ class Draft(Batch):
             self.rest(0)["container"] = True
         top = 0 if main else NO_PARENT
         for position, subtask in enumerate(subtasks):
+            self._position = position
             try:
                 parent = top if (named := getattr(subtask, "parent", None)) is None else self._parent(named)
                 self._add(position + self._offset, subtask, subtask.dependencies, parent)
@@ -83,13 +96,12 @@ class Draft(Batch):
         if self._is_todo:
             return task_number(reference)
         if isinstance(reference, str):
-            if reference in self._keys:
-                return self._keys[reference] + self._offset
+            if reference in self.keys:
+                return self.keys[reference] + self._offset
             if _STORED_ID.match(reference):
                 return reference[1:]
             if not (reference.isdecimal() and len(reference) < 10):
-                hint = nearest(reference[:60], list(self._keys)[:2000]) if self._keys else "No subtask has a key."
-                raise InvalidInputError(f'"{reference[:60]}" is not a key, an index or a task id. {hint}')
+                return self._stored.get(reference) or self._note_unknown(reference)
             reference = int(reference)
         if not 0 <= reference < len(self._subtasks):
             raise InvalidInputError(
@@ -97,8 +109,18 @@ class Draft(Batch):
             )
         return reference + self._offset
 
+    def _note_unknown(self, name: str) -> str:
+        hint = ""
+        if len(self.unknown) < _MOST_HINTS:
+            hint = nearest(name[:60], list(self.keys)[:2000]) if self.keys else "No subtask has a key."
+        problem = f'{self.label(self._position)}: "{name[:60]}" is not a key, an index or a task id. {hint}'
+        self.unknown.setdefault(name, problem)
+        return _UNKNOWN
+
     def _parent(self, reference: int | str) -> int:
         parent = self._resolve(reference)
+        if parent == _UNKNOWN:
+            raise InvalidInputError(self.unknown[str(reference)].removeprefix(f"{self.label(self._position)}: "))
         if isinstance(parent, str):
             raise InvalidInputError(
                 f"parent must be another subtask. To put tasks under t{parent}, add subtasks to it."
@@ -109,7 +131,11 @@ class Draft(Batch):
     def _refer(self, reference: references.ResultOf) -> int | str:
         """Make a reference's task a dependency of the task that is being added, and return it as that stores it."""
         target, needs = self._resolve(reference.task), self._needs
-        if isinstance(target, str) and isinstance(reference, references.DocumentReference) and target not in needs:
+        if (
+            isinstance(target, str)
+            and isinstance(reference, references.DocumentReference)
+            and target not in (_UNKNOWN, *needs)
+        ):
             raise InvalidInputError(references.unlisted(f"t{target}"))
         needs.append(target)
         return target if isinstance(target, str) else target - len(self.rows)
@@ -121,11 +147,28 @@ class Draft(Batch):
     def _add(self, number: int, task: Described, named: Sequence[int | str] | None, parent: int) -> None:
         self._needs = [*map(self._resolve, named)] if named else []
         fields = encode_tasks.fields_of(task, self._refer)
+        if fields.settings:
+            self._check_together(fields)
+        if self.keys and (key := getattr(task, "key", None)):
+            fields.texts["key"] = key
         row = task_rows.build(number, parent, 0, task.title, fields, self._default_priority)
         self.rows.append(row)
         self._parents.append(parent)
         if self._needs:
             self._link(number, row)
+
+    def _check_together(self, fields: encode_tasks.StoredFields) -> None:
+        settings = fields.settings
+        self.needs_fates |= "run_when" in settings or "allow_failure" in settings
+        if settings.get("run_when") == "failed" and not self._needs:
+            raise InvalidInputError("runWhen is failed, so it needs a dependency that may fail.")
+        if "handler" in fields.columns and settings.keys() & {"assignee", "signal"}:
+            other = "waitFor" if "signal" in settings else "an assignee"
+            raise InvalidInputError(f"It names a handler, so a worker runs it, and it can't also have {other}.")
+        if "signal" in settings and settings.keys() & {"assignee", "check"}:
+            raise InvalidInputError("It waits for a signal, so it can have no assignee or check.")
+        if "signal" in settings and self._is_todo and not getattr(self._subtasks[0], "group_id", None):
+            raise InvalidInputError("Signals are sent to a group, so give it a groupId.")
 
     def _link(self, number: int, row: task_rows.Row) -> None:
         """Dependencies in the draft become edges. Those on stored tasks go in the row."""
@@ -173,6 +216,10 @@ class Draft(Batch):
                 raise InvalidInputError(
                     f"{self.label(parent - self._offset)} is a parent, so its handler would never run. "
                     "Give the handler to a subtask."
+                )
+            if self.rest(parent).get(SETTINGS_KEY, {}).keys() & {"assignee", "signal"}:
+                raise InvalidInputError(
+                    f"{self.label(parent - self._offset)} is a parent, so give its assignee or waitFor to a subtask."
                 )
             self.rest(parent)["container"] = True
         self.rows.sort(key=lambda row: depths[row[task_rows.NUMBER]])

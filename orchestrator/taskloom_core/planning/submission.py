@@ -12,12 +12,13 @@ import redis
 from taskloom_core.model import limits
 from taskloom_core.model.errors import ConflictError, InvalidInputError
 from taskloom_core.model.inputs import Plan
-from taskloom_core.planning.drafts import Batch
+from taskloom_core.model.outputs import Group
+from taskloom_core.planning.drafts import Batch, Draft
 from taskloom_core.store.engine import Runnable
 from taskloom_core.store.protocol import Store
 from taskloom_core.store.request_ids import Request, digest
 from taskloom_core.store.steps import AskRedis, Steps
-from taskloom_core.store.wire import encode_tasks
+from taskloom_core.store.wire import decode_replies, encode_tasks
 
 _BYTES_A_CALL = 300_000
 
@@ -29,6 +30,22 @@ def fingerprint(plan: Plan) -> str:
         if config.get("maxAttempts") == limits.DEFAULT_ATTEMPTS:
             del config["maxAttempts"]
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def keys_of(draft: Draft, first_subtask: int) -> dict[str, str] | None:
+    return {key: f"t{first_subtask + position}" for key, position in draft.keys.items()} or None
+
+
+def group_of(reply: dict[str, Any], draft: Draft, warnings: list[str] | None = None) -> Group:
+    first = reply["first"]
+    return Group(
+        group_id=reply.get("group_id", ""),
+        main_task_id=f"t{first}",
+        task_ids=decode_replies.ids(range(first + 1, first + draft.count)),
+        keys=keys_of(draft, first + 1),
+        created="repeated" not in reply,
+        warnings=warnings,
+    )
 
 
 def _encode(chunks: Iterable[dict[str, Any]], args: dict[str, Any]) -> Iterator[str]:
@@ -55,7 +72,7 @@ def send(
         size += len(chunk)
         if size > limits.PLAN_BYTES:
             raise InvalidInputError(f"The plan is over {limits.PLAN_BYTES:,} bytes. Split it into several.")
-    args |= {"count": draft.count, "levels": draft.levels}
+    args |= {"count": draft.count, "levels": draft.levels, "needs_fates": draft.needs_fates or None}
     args |= {"checkout": store.place.checkout, "content": request and digest(chunks)}
     if size <= _BYTES_A_CALL:
         args["inline"] = chunks

@@ -9,12 +9,23 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from taskloom_core.model import times
 from taskloom_core.model.errors import InvalidInputError
 from taskloom_core.model.inputs import HANDLER_PATTERN, Attempts, Name, Seconds
 from taskloom_core.model.parsing import explain, schema_of
+from taskloom_core.model.schedules import ScheduleName, ScheduleRules
 from taskloom_core.model.text_files import read_text as read_text
 from taskloom_core.projects import discovery
 from taskloom_core.projects.checkout import Checkout
@@ -23,7 +34,8 @@ CONFIG_VARIABLE = "TASKLOOM_CONFIG"
 # These may hold passwords, so each can also come from the file that its variable with "_FILE" added names.
 SECRET_SETTINGS = ("redis_url", "commands", "mcp_servers")
 # What a worker reads again when its file changes.
-_OF_HANDLERS = ("handlers", "commands", "mcp_servers", "limits")
+_OF_HANDLERS = ("handlers", "commands", "mcp_servers", "limits", "schedules", "hooks", "retention")
+_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 _LONGEST_FILE = 1_000_000
 
 HandlerName = Annotated[str, Field(pattern=HANDLER_PATTERN)]
@@ -72,6 +84,38 @@ class McpServer(_Section):
 class Limit(_Section):
     concurrency: int | None = Field(None, ge=1)
     per_minute: int | None = Field(None, ge=1)
+    handlers: list[HandlerName] | None = Field(None, min_length=1)  # by default, the one that it is named for
+    by: Name | None = None  # a param, each of whose values has an allowance of its own
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if (self.handlers or self.by) and not (self.concurrency or self.per_minute):
+            raise ValueError("Give it concurrency or per_minute")
+        return self
+
+    def declaration(self, name: str) -> dict[str, Any]:
+        """As lua/model/sessions.lua takes it."""
+        return ({"handlers": [name]} if self.by else {}) | self.model_dump(exclude_none=True)
+
+
+class ScheduleEntry(ScheduleRules):
+    plan: str  # its file
+
+
+class Hooks(_Section):
+    failed: HandlerName | None = None
+    needs_person: HandlerName | None = None
+    completed: HandlerName | None = None
+
+
+def _is_duration(text: str) -> str:
+    times.duration(text)
+    return text
+
+
+class Retention(_Section):
+    completed: Annotated[str, AfterValidator(_is_duration)] | None = None
+    failed: Annotated[str, AfterValidator(_is_duration)] | None = None
 
 
 def _login_name() -> str:
@@ -94,6 +138,9 @@ class Settings(BaseSettings):
     commands: dict[HandlerName, Command] = {}
     mcp_servers: dict[HandlerName, McpServer] = Field({}, repr=False)
     limits: dict[HandlerName, Limit] = {}
+    schedules: dict[ScheduleName, ScheduleEntry] = {}
+    hooks: Hooks = Field(default_factory=Hooks.model_construct)
+    retention: Retention = Field(default_factory=Retention.model_construct)
 
     # These follow from where the process is, so neither the file nor the environment can set them.
     _checkout: Checkout | None = PrivateAttr(None)
@@ -120,6 +167,11 @@ class Settings(BaseSettings):
     @property
     def file(self) -> Path | None:
         return self._origin[0].file if self._origin else None
+
+    @property
+    def is_in_linked_worktree(self) -> bool:
+        tree = self._origin and self._origin[0].tree
+        return bool(tree and tree.git_directory != tree.common_directory)
 
     @property
     def has_handlers(self) -> bool:
@@ -177,12 +229,24 @@ class Settings(BaseSettings):
         def in_checkout(name: str, path: str) -> str:
             return str(place.in_own_checkout(absolute(name, path), from_any=not self.redis_url))
 
+        def own_copies(name: str, argv: list[str]) -> list[str]:
+            """Of a program and its script. Any other argument may well mean the other checkout."""
+            for position, word in enumerate(argv[:2]):
+                is_code = word.startswith("/") and (position == 0 or word.endswith(_SCRIPTS))
+                if is_code and os.access(copy := in_checkout(name, word), os.F_OK):
+                    argv[position] = copy
+            return argv
+
         self.data_dir = absolute("data_dir", self.data_dir) if self.data_dir else None
         self.handlers = [in_checkout("handlers", item) if item.endswith(".py") else item for item in self.handlers]
+        for schedule in self.schedules.values():
+            schedule.plan = in_checkout("schedules", schedule.plan)
         for command in self.commands.values():
-            command.cwd = in_checkout("commands", command.cwd)
+            command.cwd, command.argv = in_checkout("commands", command.cwd), own_copies("commands", command.argv)
         for server in self.mcp_servers.values():
             server.cwd = in_checkout("mcp_servers", server.cwd)
+            if server.command:
+                server.command, *server.args = own_copies("mcp_servers", [server.command, *server.args])
 
     def enter_project(self) -> None:
         """Before loading function handlers, leave a working directory that would give them the wrong files."""

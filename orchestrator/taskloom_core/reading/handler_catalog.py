@@ -9,6 +9,7 @@ from rq import Worker as RqWorker
 
 from taskloom_core.model.errors import InvalidInputError
 from taskloom_core.model.inputs import ExecutionConfig
+from taskloom_core.model.options import Check, CommonOptions, TaskOptions
 from taskloom_core.model.outputs import Handler, Worker
 from taskloom_core.store.engine import Engine, Runnable
 from taskloom_core.store.protocol import Store
@@ -87,8 +88,25 @@ def missing(store: Store, name: str) -> Steps[str]:
     return decode_replies.missing_handler(name)
 
 
+def check_tasks(
+    store: Store, tasks: Sequence[TaskOptions], main: CommonOptions | None, label: Callable[[int], str]
+) -> Steps[list[str] | None]:
+    """`check`, for some tasks' configs and then their checks."""
+    configs: list[ExecutionConfig | Check | None] = [task.execution_config for task in tasks]
+    checked = [(position, task.check) for position, task in enumerate(tasks) if task.check]
+    checked += [(-1, main.check)] if main and main.check else []
+
+    def label_of(place: int) -> str:
+        if place < len(tasks):
+            return label(place)
+        position = checked[place - len(tasks)][0]
+        return f"The check of {label(position) if position >= 0 else 'the main task'}"
+
+    return check(store, configs + [one for _, one in checked], label_of)
+
+
 def check(
-    store: Store, configs: Sequence[ExecutionConfig | None], label: Callable[[int], str]
+    store: Store, configs: Sequence[ExecutionConfig | Check | None], label: Callable[[int], str]
 ) -> Steps[list[str] | None]:
     """Refuse params that can't fit a live handler. Returns a warning for each handler that is not live."""
     named = list({config.handler for config in configs if config and config.handler})

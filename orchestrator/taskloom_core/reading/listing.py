@@ -113,3 +113,13 @@ def digest(store: Store, limit: int) -> Steps[Digest]:
 def rows_of(store: Store, numbers: list[str]) -> Steps[list[decode_replies.Raw]]:
     """Those of the tasks that exist, as cards."""
     return decode_replies.rows((yield from store.read("cards", {"ids": numbers})))
+
+
+def prunable(store: Store, rule: dict[str, Any]) -> Steps[list[str]]:
+    """The numbers of the main tasks, and tasks in no group, that lua/ops/prune.lua would take by this rule."""
+    numbers, after = list[str](), None
+    while True:
+        found = yield from store.read("prunable", rule | {"after": after})
+        numbers += found["ids"]
+        if not (after := found.get("after")):
+            return numbers

@@ -39,11 +39,43 @@ def unavailable(reference: references.ResultOf) -> InvalidInputError:
 def fill_params(store: Store, task_id: str, params: Any, sources: Any) -> Steps[Any]:
     """A task's stored params, with results in the places that its `sources` list."""
     placed = references.decode(params, sources, task_id)
-    results = yield from of(store, {str(reference.task)[1:] for _, reference in placed}, ["completed"])
+    numbers = list({str(reference.task)[1:] for _, reference in placed})
+    results = yield from of(store, numbers, ["completed"])
+    # Whatever its path, a reference to a task that ended without a result gives null.
+    ended = yield from _states(
+        store, [number for number in numbers if number not in results and f"t{number}" != task_id]
+    )
 
     def value_of(reference: references.ResultOf) -> Any:
-        if (number := str(reference.task)[1:]) not in results:
+        if (number := str(reference.task)[1:]) in results:
+            return references.follow(results[number], reference)
+        if number not in ended:
             raise unavailable(reference)
-        return references.follow(results[number], reference)
+        return None
 
     return references.replace(params, placed, value_of)
+
+
+def _states(store: Store, numbers: list[str]) -> Steps[dict[str, str]]:
+    """Of those of the tasks that exist."""
+    states: dict[str, str] = {}
+    for start in range(0, len(numbers), _A_CALL):
+        cards = yield from store.read("cards", {"ids": numbers[start : start + _A_CALL]})
+        states |= {card["id"]: card["state"] for card in cards}
+    return states
+
+
+def errors(store: Store, numbers: list[str]) -> Steps[dict[str, str]]:
+    """The errors of those of the tasks that have failed, and of the failed tasks in them, by task number."""
+    found: dict[str, str] = {}
+    start = 0
+    while start < len(numbers):
+        raws = yield from store.read("errors", {"ids": numbers[start : start + _A_CALL]})
+        for number, raw in zip(numbers[start : start + len(raws)], raws, strict=True):
+            inner = (yield from errors(store, raw["children"].split())) if "children" in raw else {}
+            if raw.get("failed"):
+                first = next((f"t{child} failed: {error}" for child, error in inner.items()), "It failed.")
+                found[number] = raw.get("error", first)
+            found |= inner
+        start += len(raws)
+    return found

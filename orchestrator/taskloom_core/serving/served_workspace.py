@@ -1,7 +1,9 @@
 """One workspace, for a process that serves it to many users."""
 
+from taskloom_core.automation import chores
 from taskloom_core.claiming.client_presence import Client, Presence
 from taskloom_core.client import Orchestrator
+from taskloom_core.model.field_types import Via
 from taskloom_core.projects.places import NOWHERE, Place
 from taskloom_core.serving.gateway_shared_state import SharedFlag, SharedSet
 from taskloom_core.serving.paused_workspaces import TurnTakingEngine
@@ -15,8 +17,10 @@ class ServedWorkspace:
     def __init__(self, server: Server, name: str, place: Place = NOWHERE) -> None:
         self._engine = TurnTakingEngine(server, name, place)
 
-    def tasks(self, user: str, client: Client | None = None, *, most_bytes: int | None = None) -> Orchestrator:
-        return Orchestrator(self._engine, user, client, most_bytes=most_bytes)
+    def tasks(
+        self, user: str, client: Client | None = None, *, most_bytes: int | None = None, via: Via = "mcp"
+    ) -> Orchestrator:
+        return Orchestrator(self._engine, user, client, most_bytes=most_bytes, via=via)
 
     def private_space(self, user: str, kind: Kind) -> Space:
         return Space(self._engine, user, kind)
@@ -25,7 +29,7 @@ class ServedWorkspace:
         return Feed(self._engine)
 
     def sweeper(self) -> Sweeper:
-        return Sweeper(self._engine)
+        return Sweeper(self._engine, chores.do)
 
     def presence(self, client: Client) -> Presence:
         return Presence(self._engine, client)

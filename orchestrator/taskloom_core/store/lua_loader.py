@@ -18,7 +18,7 @@ from typing import NamedTuple
 from rq.defaults import RQ_KEY_PREFIX
 
 from taskloom_core.model import limits
-from taskloom_core.store.wire.stored_names import LANE_WIDTH, LANES, TEXTS
+from taskloom_core.store.wire.stored_names import LANE_WIDTH, LANES, RARE_TEXTS, TEXTS
 
 LUA_DIRECTORY = Path(__file__).parents[1] / "lua"
 TICKET_FUNCTION = "taskloom_workers.rq.stock_worker.run_ticket"
@@ -78,6 +78,7 @@ def _constants() -> dict[str, object]:
         "TICKET_DATA": pickletools.optimize(pickle.dumps((TICKET_FUNCTION, None, (), {}), 3)),
         "FAILURE": base64.b64encode(zlib.compress(_FAILURE)),
         "TEXTS": TEXTS,
+        "RARE_TEXTS": RARE_TEXTS,
         "LANES": LANES,
         "LANE_WIDTH": LANE_WIDTH,
         "MOST_DEPTH": limits.DEPTH,
@@ -86,6 +87,10 @@ def _constants() -> dict[str, object]:
         "MOST_INHERITED": limits.INHERITED_DEPENDENCIES,
         "KEPT_ATTEMPTS": limits.HISTORY,
         "DEFAULT_ATTEMPTS": limits.DEFAULT_ATTEMPTS,
+        "DEFAULT_ROUNDS": limits.DEFAULT_ROUNDS,
+        "KEPT_FEEDBACK": limits.FEEDBACK,
+        "MOST_SIGNALS": limits.SIGNALS,
+        "MOST_SIGNAL_BYTES": limits.SIGNAL_BYTES,
     }
 
 

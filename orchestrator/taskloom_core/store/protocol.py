@@ -37,9 +37,31 @@ _OTHERS = b"O"  # the wide operation belongs to the library whose name follows
 _OLD_FORMAT = b"M"  # the workspace must first be migrated
 
 # These finish or remove work, so they go on when Redis is out of memory.
-_UPKEEP = {"advance", "announce", "delete", "enlist", "exchange", "forget", "mend", "prune", "renew", "retire", "sweep"}
+_UPKEEP = {
+    "advance",
+    "announce",
+    "delete",
+    "enlist",
+    "exchange",
+    "forget",
+    "mend",
+    "prune",
+    "renew",
+    "retire",
+    "sweep",
+    "configure",
+    "index_ended",
+    "miss_tick",
+    "surplus_runs",
+    "remove_schedule",
+}
 # Repeating one of these is harmless without a request id.
-_REPEATABLE = (_UPKEEP - {"delete", "forget", "prune"}) | {"stage", "progress", "embed"}
+_REPEATABLE = (_UPKEEP - {"delete", "forget", "prune", "remove_schedule"}) | {
+    "stage",
+    "progress",
+    "embed",
+    "set_schedule",
+}
 AWAY = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
 
 _REQUIRE_ROOM = Block(lambda engine: engine.server.require_room(), is_brief=True)
@@ -55,6 +77,10 @@ class Event(NamedTuple):
     changes: str
     groups: list[str]
     offered: bool
+
+    @classmethod
+    def of(cls, entry: bytes, data: dict[bytes, bytes]) -> "Event":
+        return cls(entry.decode(), data[b"tasks"].decode(), data[b"groups"].decode().split(), b"offered" in data)
 
     @property
     def tasks(self) -> dict[str, str]:
@@ -94,12 +120,7 @@ class Store:
         """The events after the given one, waiting up to `seconds` (less than the socket's timeout) for the first."""
         block = max(1, round(seconds * 1000))
         found = yield from self.ask(lambda client: client.xread({self.prefix + "events": after}, most, block))
-        return [
-            Event(
-                entry.decode(), data[b"tasks"].decode(), data[b"groups"].decode().split(), data.get(b"offered") == b"1"
-            )
-            for entry, data in (found[0][1] if found else ())
-        ]
+        return [Event.of(*entry) for entry in (found[0][1] if found else ())]
 
     def _call(self, function: str, name: str, args: dict[str, Any], request: Request | None = None) -> Steps[Any]:
         try:

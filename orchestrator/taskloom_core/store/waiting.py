@@ -3,15 +3,17 @@
 import math
 import time
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from taskloom_core.model.errors import UnavailableError
-from taskloom_core.model.outputs import Progress
+from taskloom_core.model.outputs import Outcome, Progress
 from taskloom_core.store.protocol import Store
 from taskloom_core.store.steps import Sleep, Steps
 from taskloom_core.store.sweeper import INTERVAL, sweep
 
 T = TypeVar("T")
+Until = Literal["idle", "done"]
+WAITED_THROUGH: dict[Until, tuple[Outcome, ...]] = {"idle": ("running",), "done": ("running", "waiting")}
 
 
 class NotYet(NamedTuple):

@@ -1,7 +1,6 @@
 """Commands that look after a whole workspace."""
 
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ import click
 from taskloom.cli import options, terminal
 from taskloom_core import InvalidInputError, Orchestrator
 from taskloom_core.administration import Administration
+from taskloom_core.model import times
 
 
 @click.command("import")
@@ -67,9 +67,10 @@ def export(tasks: Orchestrator, file: Path | None) -> None:
 
 
 def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
-    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip().lower())):
-        raise click.BadParameter("Give a number and s, m, h, d or w, such as 30d.")
-    return float(found[1]) * {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}[found[2]]
+    try:
+        return times.duration(text)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
 
 
 @click.command()
@@ -79,7 +80,7 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) ->
 @options.json_flag
 @options.with_tasks
 def prune(tasks: Orchestrator, older_than: float, failed: bool, dry_run: bool, as_json: bool) -> None:
-    """Delete whole groups, and tasks in no group, that completed or were cancelled that long ago.
+    """Delete whole groups, and tasks in no group, that completed or were cancelled or skipped that long ago.
 
     Whatever another task depends on is kept.
     """

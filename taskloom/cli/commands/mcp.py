@@ -3,6 +3,8 @@
 import logging
 import os
 import signal
+import threading
+import time
 from contextlib import ExitStack, suppress
 
 import click
@@ -15,6 +17,14 @@ from taskloom_core.projects.settings import Settings
 from taskloom_mcp.toolsets import load
 
 log = logging.getLogger("taskloom")
+
+
+def _once_it_has_handlers(settings: Settings) -> Settings:
+    while not settings.has_handlers:
+        time.sleep(1)
+        with suppress(TaskloomError):
+            settings = settings.reread()
+    return settings
 
 
 @click.command()
@@ -36,14 +46,21 @@ def mcp(settings: Settings, toolsets: str, max_wait: float, workers: int, concur
         server = options.open_server(settings)
     chosen, inside_task = load(toolsets, max_wait), is_inside_task()
     with ExitStack() as resources:
-        if inside_task and workers:  # they would take unrelated tasks, and end with this one
-            log.info("No workers were started, since a task started this gateway.")
-        elif wants_workers(settings, workers):
+
+        def start_workers(settings: Settings) -> None:
             try:
                 require_unix()
                 resources.enter_context(detached.pool(settings, workers, concurrency))
             except TaskloomError as error:  # the agent can still plan, and is told that no worker is live
                 log.error("No workers were started. %s", error)
+
+        if inside_task and workers:  # they would take unrelated tasks, and end with this one
+            log.info("No workers were started, since a task started this gateway.")
+        elif workers and settings.file and not (settings.has_handlers or settings.redis_url):
+            log.info("Workers will start once %s has a handler.", settings.file)
+            threading.Thread(target=lambda: start_workers(_once_it_has_handlers(settings)), daemon=True).start()
+        elif wants_workers(settings, workers):
+            start_workers(settings)
 
         def stop(*_: object) -> None:  # calls in flight hold threads that can't be interrupted
             resources.close()

@@ -13,16 +13,16 @@ from taskloom.cli.local_workers import local_workers
 from taskloom_core import ConflictError, NotFoundError, Orchestrator, Plan, logs
 from taskloom_core.projects.settings import Settings
 
-_ENDED = ("completed", "failed", "cancelled")
+_ENDED = ("completed", "failed", "cancelled", "skipped")
 
 
-def _refuse_if_ended(tasks: Orchestrator, plan: Plan, as_json: bool) -> None:
+def _refuse_if_ended(tasks: Orchestrator, plan: Plan, inputs: dict[str, str], as_json: bool) -> None:
     try:
         earlier = tasks.status(plan.group_id, container_result=as_json) if plan.group_id else None
     except NotFoundError:
         return
     if earlier and earlier.group_id == plan.group_id and earlier.outcome in _ENDED:
-        tasks.submit(plan)  # refuses another plan of that name, or another checkout's, with that reason
+        tasks.submit(plan, inputs=inputs)  # refuses another plan of that name, or another checkout's, with that reason
         if as_json:
             terminal.print_json(earlier.dump() | {"created": False})
         raise ConflictError(terminal.not_run_again(earlier))
@@ -30,12 +30,15 @@ def _refuse_if_ended(tasks: Orchestrator, plan: Plan, as_json: bool) -> None:
 
 @click.command()
 @arguments.plan
+@arguments.inputs_flag
 @arguments.again_flag
 @options.workers_flag(1)
 @options.worker_flags
 @click.option("--json", "as_json", is_flag=True, help="Print the final status as JSON.")
 @options.with_settings
-def run(settings: Settings, plan: Path, again: bool, workers: int, concurrency: int, as_json: bool) -> None:
+def run(
+    settings: Settings, plan: Path, inputs: dict[str, str], again: bool, workers: int, concurrency: int, as_json: bool
+) -> None:
     """Submit a JSON or YAML plan, run it on workers and show its progress.
 
     Exits with 0 if it completed, 1 if it did not, and 2 for bad input. Ctrl-C leaves the plan stored.
@@ -45,14 +48,14 @@ def run(settings: Settings, plan: Path, again: bool, workers: int, concurrency: 
     logs.configure(settings.log_format, logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as resources:
-        tasks = resources.enter_context(Orchestrator.from_settings(settings))
+        tasks = resources.enter_context(Orchestrator.from_settings(settings, via="cli"))
         if notice := tasks.upgrade_notice():
             terminal.warn(notice)
         if not again:  # before there are workers, which may finish a plan that is being carried on
-            _refuse_if_ended(tasks, checked, as_json)
+            _refuse_if_ended(tasks, checked, inputs, as_json)
         pool = resources.enter_context(local_workers(settings, workers, concurrency, mcp_patience=None))
         feed = tasks.feed()
-        group = tasks.submit(checked, again=again)
+        group = tasks.submit(checked, inputs=inputs, again=again)
         titles = dict(zip(group.task_ids, (subtask.title for subtask in checked.subtasks), strict=True))
         watcher = watching.Watcher(tasks, group.group_id, feed, sys.stderr if as_json else sys.stdout, titles)
         with suppress(KeyboardInterrupt):

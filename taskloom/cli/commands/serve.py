@@ -80,7 +80,8 @@ def serve(
     with closing(options.open_server(settings)) as server, _listen(host, port) as listener:
         name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         url = f"http://{name}:{listener.getsockname()[1]}"
-        tokens = Administration.on(server, settings.workspace).tokens
+        (administration := Administration.on(server, settings.workspace)).store_automation(settings)
+        tokens = administration.tokens
         if not no_auth and not tokens.all():  # on standard output, apart from the log
             terminal.say(f"Sign in with this link. It works once, within {SIGN_IN_SECONDS // 60} minutes:")
             terminal.say(_link(tokens, owner, url))

@@ -112,13 +112,26 @@ def _print_task(task: Task) -> None:
         "blocked by": task.blocked_by and ", ".join(task.blocked_by),
         "root cause": task.root_causes
         and "\n".join(f"{row.id} {row.title}: {row.error or row.state}" for row in task.root_causes),
+        "key": task.key,
+        "run when": task.run_when,
+        "may fail": "yes" if task.allow_failure else None,
+        "assignee": task.assignee,
+        "options": task.options and " | ".join(task.options),
+        "asked by": task.asked_by,
+        "wait for": shown.get("waitFor"),
+        "check": shown.get("check"),
+        "checks": task.checks,
+        "held": status.get("held"),
         "handler": config.get("handler"),
         "params": config.get("params"),
         "claimed by": status.get("claimedBy"),
-        "runs at": status.get("scheduledFor"),
+        "runs at" if task.state == "scheduled" else "deadline": status.get("scheduledFor"),
         "progress": status.get("progress"),
         "verify by": task.verification_method and f"{task.verification_method} ({task.verification_status})",
+        "verifier": task.verifier,
         "verdict": task.verification_notes,
+        "given by": task.verdict
+        and f"{task.verdict.by}, through {task.verdict.via}, at {task.verdict.at.astimezone():%F %T}",
         "result": task.result,
     }.items():
         _print_block(name, value)
@@ -127,7 +140,11 @@ def _print_task(task: Task) -> None:
         summary = f"{attempt.outcome} after {took:g} s, by {attempt.by}, at {attempt.ended_at.astimezone():%F %T}"
         if directory := details.get("directory"):
             summary += f", in {directory}"
-        _print_block(f"attempt {attempt.attempt}", f"{summary}\n{attempt.traceback or attempt.error or ''}")
+        _print_block(
+            f"attempt {attempt.attempt}", f"{summary}\n{attempt.traceback or attempt.error or attempt.reason or ''}"
+        )
+    for answer in (one for one in task.feedback or () if one.kind == "answer"):
+        _print_block("answer", f"{answer.question}\n{answer.by}: {answer.text}")
     for note in task.notes or ():
         _print_block("note", f"{note.by}, {note.at.astimezone():%F %T}: {note.text}")
 

@@ -79,7 +79,7 @@ function edit(task) {
 }
 
 const setState = (id, state, more) => tool("updateExecutionStatus", { todoId: id, state, ...more });
-const judge = (id, status, notes) => tool("updateVerificationStatus", { todoId: id, status, notes });
+const judge = (id, status, notes, retry) => tool("updateVerificationStatus", { todoId: id, status, notes, retry });
 
 /** What dropping a card on a column means. */
 export async function move(id, from, to) {
@@ -98,7 +98,14 @@ export async function move(id, from, to) {
 
 function reject(id) {
   const notes = field("What is wrong?", area("notes", "", { autofocus: true }));
-  ask(`Reject ${id}`, notes, "Reject", (values) => judge(id, "failed", values.notes));
+  const retry = h("label.check", h("input", { type: "checkbox", name: "retry" }), "Have the work done again, with these notes");
+  ask(`Reject ${id}`, [notes, retry], "Reject", (values) => judge(id, "failed", values.notes, !!values.retry));
+}
+
+function answer({ id, title, options }) {
+  const fields = [h("p", title), options && h("p.quiet", `Options: ${options.join(" | ")}`), field("Your answer", area("text", "", { autofocus: true }))];
+  // A result that is empty would be left out.
+  ask(`Answer ${id}`, fields, "Answer", ({ text }) => setState(id, "completed", { result: text || undefined }));
 }
 
 function confirmAll(title, text, verb, extra, work) {
@@ -108,7 +115,10 @@ function confirmAll(title, text, verb, extra, work) {
 const ACTIONS = [
   ["Approve", ["verifying"], ({ id }) => attempt(judge(id, "verified")), true],
   ["Reject", ["verifying"], ({ id }) => reject(id), true],
-  ["Retry", ["failed", "cancelled"], ({ id }) => attempt(setState(id, "pending")), true],
+  ["Answer", ["ready"], answer, true, (task) => task.assignee === "human"],
+  ["Retry", ["failed", "cancelled", "skipped"], ({ id }) => attempt(setState(id, "pending")), true],
+  ["Skip", ["pending", "scheduled", "ready", "running", "verifying", "failed", "cancelled"], ({ id }) =>
+    ask(`Skip ${id}?`, h("p", "It ends with no result, and what follows it goes on."), "Skip it", () => setState(id, "skipped"))],
   ["Start", ["ready"], ({ id }) => attempt(setState(id, "running"))],
   ["Complete", ["ready", "running"], ({ id }) => attempt(setState(id, "completed"))],
   ["Edit", null, edit],
@@ -124,7 +134,7 @@ const ACTIONS = [
 
 /** With `urgent`, only those that a task is waiting for. */
 export function buttons(task, state, urgent = false) {
-  const offered = ACTIONS.filter(([, states, , asked]) => (states?.includes(state) ?? true) && (asked || !urgent));
+  const offered = ACTIONS.filter(([, states, , asked, suits]) => (states?.includes(state) ?? true) && (asked || !urgent) && (suits?.(task) ?? true));
   return me.role !== "read" && h(".buttons", offered.map(([name, , act, asked]) =>
     h(asked && name !== "Reject" ? "button.primary" : "button", { "data-key": name, onclick: () => act(task) }, name)));
 }

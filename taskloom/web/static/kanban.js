@@ -7,7 +7,7 @@ import { go, href, me } from "./route.js";
 
 const COLUMNS = {
   pending: "Waiting", ready: "Ready", running: "Running", verifying: "Needs a verdict",
-  completed: "Completed", failed: "Failed", cancelled: "Cancelled",
+  completed: "Completed", failed: "Failed", cancelled: "Cancelled", skipped: "Skipped",
 };
 const ORDER = Object.keys(COLUMNS);
 

@@ -11,7 +11,7 @@ function need(key, state, title, detail, actions) {
   return h("li", { "data-key": key }, pill(state), h(".grow", h(".clip", title), h(".quiet.clip", detail)), actions);
 }
 
-function needs({ failed, verifying, groups, handlers }) {
+function needs({ failed, verifying, people, groups, handlers }) {
   const tasks = (page, state) => [
     page.tasks.map((row) => need(row.id, state, taskLink(row.id, row.title), `${row.id} · ${row.error ?? "awaits a verdict"}`, buttons(row, state, true))),
     page.nextCursor && h("li", { "data-key": state }, h("a", { href: href({ view: "list", state }) }, `All ${state} tasks`)),
@@ -19,6 +19,7 @@ function needs({ failed, verifying, groups, handlers }) {
   return [
     tasks(failed, "failed"),
     tasks(verifying, "verifying"),
+    people.map((task) => need(task.id, "ready", taskLink(task.id, task.title), `${task.id} · is for a person`, buttons(task, "ready", true))),
     groups.filter(({ outcome }) => outcome === "stalled").map(({ mainTask: { groupId, title } }) =>
       need(`group ${groupId}`, "stalled", h("a", { href: href({ view: "graph", group: groupId }) }, title), "It waits for something that was cancelled, or that failed in another group.")),
     handlers.filter((one) => !one.liveWorkers && one.waiting).map(({ name, waiting }) =>

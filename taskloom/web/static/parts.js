@@ -2,8 +2,8 @@
 import { h } from "./dom.js";
 import { go, here } from "./route.js";
 
-export const STATES = ["pending", "scheduled", "ready", "running", "verifying", "completed", "failed", "cancelled"];
-const BAR_ORDER = ["completed", "verifying", "running", "failed", "ready", "scheduled", "pending", "cancelled"];
+export const STATES = ["pending", "scheduled", "ready", "running", "verifying", "completed", "failed", "cancelled", "skipped"];
+const BAR_ORDER = ["completed", "skipped", "verifying", "running", "failed", "ready", "scheduled", "pending", "cancelled"];
 
 export const number = (count) => count.toLocaleString();
 export const total = (counts) => Object.values(counts).reduce((sum, count) => sum + count, 0);
@@ -13,8 +13,8 @@ export const priority = (level) => level && level !== "medium" && h("span.priori
 export const taskLink = (id, ...text) => h("a", { href: here({ task: id }) }, text.length ? text : id);
 export const empty = (title, ...help) => h(".empty", h("h3", title), h("p", help));
 
-/** The share that is completed. Cancelled tasks don't count, and it is 100 only when all are. */
-export const rate = (counts) => Math.floor((100 * counts.completed) / (total(counts) - counts.cancelled || 1));
+/** The share that is completed. Skipped tasks don't count, and it is 100 only when all are. */
+export const rate = (counts) => Math.floor((100 * counts.completed) / (total(counts) - counts.skipped || 1));
 
 export function bar(counts) {
   const states = BAR_ORDER.filter((state) => counts[state]);

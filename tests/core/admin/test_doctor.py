@@ -39,7 +39,7 @@ DAMAGE = {
     "dependents": lambda client: client.delete(P + "dependents"),
     "children": lambda client: client.hset(P + "children", "1", "0 2"),
     "blockers": lambda client: rewrite(client, "4", '"1",3,2,', '"1",3,0,'),
-    "counts": lambda client: rewrite(client, "5", "[0,0,1,0,0,0,0]", "[0,0,0,0,0,0,0]"),
+    "counts": lambda client: rewrite(client, "5", "[0,0,1,0,0,0,0,0]", "[0,0,0,0,0,0,0,0]"),
     "a container's state": lambda client: rewrite(client, "1", '["running"', '["failed"'),
     "the other indexes": lambda client: client.delete(
         *(P + name for name in ("timers", "due", "groups", "load", "sessions", "lane:tag:x"))

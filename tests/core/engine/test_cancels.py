@@ -63,9 +63,10 @@ def test_retrying_a_cancelled_group_resumes_it_in_order(tasks, states):
 
 
 def test_retrying_one_child_revives_its_cancelled_container(tasks):
-    first, _ = tasks.submit(plan([], [])).task_ids
+    first, second = tasks.submit(plan([], [])).task_ids
     tasks.cancel("t1")
     tasks.retry(first)
+    tasks.skip(second)
     assert tasks.complete(first).auto_completed == ["t1"]
 
 

@@ -55,10 +55,11 @@ def test_a_container_fails_only_once_nothing_in_it_can_move(tasks, states):
     assert states("t1", broken, other) == ["running", "ready", "completed"]
 
 
-def test_cancelled_children_do_not_count(tasks):
+def test_a_cancelled_child_leaves_its_container_cancelled_until_it_is_skipped(tasks, states):
     done, dropped = tasks.submit(plan([], [])).task_ids
     tasks.complete(done)
-    assert tasks.cancel(dropped).auto_completed == ["t1"]
+    assert (tasks.cancel(dropped).auto_completed, states("t1")) == ([], ["cancelled"])
+    assert tasks.skip(dropped).auto_completed == ["t1"]
 
 
 def test_a_container_whose_children_are_all_cancelled_is_cancelled(tasks, states):

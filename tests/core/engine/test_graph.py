@@ -88,7 +88,7 @@ def test_a_failed_dependency_is_shown_as_the_root_cause_and_a_retry_heals_it(tas
     tasks.fail(first, "connection refused")
     assert states(second, third) == ["pending", "pending"]
     assert [(row.id, row.error) for row in tasks.get(third).root_causes] == [(first, "connection refused")]
-    with pytest.raises(BlockedError, match=rf"root cause is {first} .*\(connection refused\). Retry {first}"):
+    with pytest.raises(BlockedError, match=rf"root cause is {first} .*\(connection refused\). Retry or skip {first}"):
         tasks.start(third)
     tasks.retry(first)
     assert tasks.get(third).root_causes is None

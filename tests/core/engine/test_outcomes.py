@@ -32,7 +32,7 @@ def test_a_group_fails_once_nothing_else_in_it_can_move(tasks, worker):
     assert tasks.status(group.group_id).outcome == "running"
     tasks.cancel(group.task_ids[2])
     status = tasks.status(group.group_id)
-    reason = 't2 "step 0" failed (disk full). The task has the whole error. Mend the cause, and retry it.'
+    reason = 't2 "step 0" failed (disk full). The task has the whole error. Mend the cause and retry it, or skip it.'
     assert (status.outcome, status.reason) == ("failed", reason)
 
 

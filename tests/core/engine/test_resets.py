@@ -39,7 +39,7 @@ def test_reopening_is_refused_once_a_dependent_has_started(tasks, states, needs)
 def test_a_retry_that_would_reopen_a_container_under_started_work_is_refused(tasks):
     done, dropped = tasks.submit(plan([], [])).task_ids
     tasks.complete(done)
-    tasks.cancel(dropped)
+    tasks.skip(dropped)
     tasks.start(tasks.add("after", dependencies=["t1"]).id)
     with pytest.raises(ConflictError, match="resetDependents"):
         tasks.retry(dropped)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import venv
 from contextlib import chdir
 from pathlib import Path
 
@@ -168,3 +169,30 @@ async def test_a_suspended_client_keeps_its_claim_through_a_restart_until_it_is_
                 process.kill()
             until(lambda: not process.is_running() or process.num_threads() == 1, ignoring=psutil.NoSuchProcess)
             assert [claim["title"] for claim in (await second.resumeWork())["claims"]] == ["Mine"]
+
+
+def test_a_command_has_its_own_checkouts_script_and_editable_packages(tmp_path):
+    main = repository("main", SOURCE_LAYOUT | {"show.py": "import app, lib\nprint('main', app.WHO, lib.WHO)"})
+    venv.create("env", symlinks=True)
+    [packages] = Path("env").glob("lib/python*/site-packages")
+    (packages / "lib.pth").write_text(f"{main / 'libs'}\n")
+    branch = worktree(main, "branch")
+    for file in branch.rglob("*.py"):
+        file.write_text(file.read_text().replace("main", "branch"))
+    (branch / "taskloom.toml").write_text(f'[commands.show]\nargv = ["{tmp_path}/env/bin/python", "{main}/show.py"]')
+    env = os.environ | {"PYTHONPATH": str(main / "src")}
+    done = taskloom("run", Path(write_plan(plan(job("show")))).absolute(), "--json", cwd=branch, env=env)
+    assert json.loads(done.stdout)["mainTask"]["result"][0]["output"] == "branch branch branch\n"
+
+
+@pytest.mark.anyio
+async def test_a_gateways_workers_start_with_the_first_handler_and_a_process_of_its_own_follows_edits(main):
+    (main / "taskloom.toml").write_text("")
+    (main / "jobs.py").write_text(JOBS + "@handler(process=True)\ndef who():\n    import lib\n    return lib.WHO")
+    with chdir(main), Orchestrator.connect() as tasks:
+        async with over_stdio("--workers", "1"):
+            (main / "taskloom.toml").write_text('handlers = ["jobs.py"]')
+            for value in (1, 2):
+                (main / "lib.py").write_text(f"WHO = {value}")
+                os.utime(main / "lib.py", ns=(0, 10**18 + value))  # within one second
+                assert finish(tasks, job("who"))[0].result == value

@@ -20,6 +20,12 @@ VALUES = {
     "priority": ("high", "low"),
     "dueDate": ("2031-01-31", "2032-02-01T09:00:00Z"),
     "verificationMethod": ("Run the tests", "Read it"),
+    "verifier": ("human", "human"),
+    "check": ({"handler": "test", "params": {"path": "a"}, "rounds": 2, "timeoutSeconds": 1.5}, {"handler": "lint"}),
+    "allowFailure": (True, True),
+    "runWhen": ("finished", "failed"),
+    "assignee": ("human", "ada"),
+    "waitFor": ({"signal": "paid", "timeoutSeconds": 60}, {"signal": "sent"}),
     "executionConfig": (
         {"handler": "work", "maxAttempts": 5, "retryOnFailure": False},
         {"toolsRequired": ["git"], "retryOnFailure": True},
@@ -44,7 +50,10 @@ CASES = [
 def stored(tasks, task_id):
     """The names of the options' texts and settings that the engine has for a task."""
     view = tasks.engine.read("get", {"ids": [task_id[1:]]})[0]
-    return {*view.keys() & stored_names.TEXTS, *view[stored_names.SETTINGS_KEY].keys() & stored_names.SETTINGS}
+    return {
+        *view.keys() & {*stored_names.TEXTS, *dict(stored_names.RARE_TEXTS)},
+        *view[stored_names.SETTINGS_KEY].keys() & stored_names.SETTINGS,
+    }
 
 
 @pytest.mark.parametrize(("option", "is_in_config"), CASES)
@@ -55,9 +64,13 @@ def test_an_option_survives_a_plan_an_export_and_an_edit_and_leaves_nothing_when
         base = {"retryOnFailure": True, "maxAttempts": 2}
         name, first, second = "executionConfig", base | {name: first}, base | {name: second}
 
-    subtasks = [{"title": "planned", name: first}, {"title": "plain"}]
+    subtasks = [
+        {"title": "first"},
+        {"title": "planned", "dependencies": [0], name: first},
+        {"title": "plain", "dependencies": [0]},
+    ]
     *_, planned, plain = tasks.submit({"mainTask": {"title": "main"}, "subtasks": subtasks}).task_ids
-    added = tasks.add({"title": "added", name: first}).id
+    added = tasks.add({"title": "added", "groupId": "g1", "dependencies": ["t2"], name: first}).id
     assert tasks.get(plain).dump().get(name) != first
     assert tasks.get(planned).dump()[name] == tasks.get(added).dump()[name] == first
 
@@ -71,7 +84,7 @@ def test_an_option_survives_a_plan_an_export_and_an_edit_and_leaves_nothing_when
     assert tasks.update(planned, {name: second}).task.dump()[name] == second
 
     if name not in ALWAYS_SET:
-        assert name not in tasks.update(plain, clear=[name]).task.dump()
+        assert name not in tasks.update(plain, clear=[name, *["verificationMethod"] * (name == "verifier")]).task.dump()
         assert stored(tasks, plain) == {"title"}
 
 

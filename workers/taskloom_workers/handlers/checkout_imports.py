@@ -1,7 +1,9 @@
 """Keeps handlers' imports in their own checkout, when a package was installed from another in editable mode."""
 
+import os
+import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -55,7 +57,16 @@ class _Redirection:
         return own_spec
 
 
-def keep_in(directory: Path) -> None:
+def _editable_roots(programs: Iterable[str]) -> Iterator[str]:
+    """What the virtual environments of some programs, and the active one, add to Python's path."""
+    homes = {Path(found).absolute().parents[1] for program in programs if (found := shutil.which(program))}
+    for home in homes | {Path(os.environ.get("VIRTUAL_ENV", sys.prefix))}:
+        for file in home.glob("lib/python*/site-packages/*.pth") if (home / "pyvenv.cfg").exists() else ():
+            yield from (line for line in os.fsdecode(file.read_bytes()).splitlines() if line.startswith("/"))
+
+
+def keep_in(directory: Path, programs: Iterable[str]) -> None:
+    """For this process, and for any Python that it starts."""
     if not (tree := Tree.containing(directory)):
         return
     redirection = _Redirection(tree)
@@ -64,3 +75,11 @@ def keep_in(directory: Path) -> None:
     moved = {entry: here for entry in sys.path if (here := redirection.counterpart(entry))}
     sys.path[:] = [entry if Path(entry) in ours else str(moved.get(entry, entry)) for entry in sys.path]
     sys.meta_path.insert(0, redirection)
+    given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    roots = (root for root in (*moved, *_editable_roots(programs)) if Path(root) not in ours)
+    wanted = [
+        *(redirection.counterpart(entry) or entry for entry in given if entry),
+        *map(redirection.counterpart, roots),
+    ]
+    if any(isinstance(entry, Path) for entry in wanted):
+        os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(str(entry) for entry in wanted if entry))

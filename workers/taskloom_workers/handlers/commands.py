@@ -23,6 +23,7 @@ from taskloom_workers.supervisor import reaper
 # From the end of each stream. Together they fit a result even if every byte must be escaped.
 _KEPT_OUTPUT, _KEPT_ERRORS = 128 * 1024, 32 * 1024
 _SHOWN_BYTES = 3_000  # in progress and in errors
+_FEEDBACK_CHARACTERS = 30_000
 _PROGRESS_EVERY = 0.5
 _TERM_SECONDS = 1.0  # between SIGTERM and SIGKILL; less than a handler's grace
 
@@ -153,11 +154,18 @@ def _result(command: Command, code: int, run: _Run) -> dict[str, Any]:
     return result | (run.stderr.fields("stderr") if run.stderr.total else {})
 
 
+def _feedback(context: TaskContext) -> str:
+    """The latest that fits an environment variable."""
+    entries = (f"{one.question}\n{one.text}" if one.question else one.text for one in context.feedback)
+    return "\n\n".join(entries).replace("\0", "")[-_FEEDBACK_CHARACTERS:]
+
+
 def runnable(name: str, command: Command, inherited: dict[str, str]) -> Runnable:
     template, env = Template(name, command), inherited | environment.expanded(command.env)
 
     async def call(params: dict[str, Any], context: TaskContext) -> dict[str, Any]:
         about = {"TASK_ID": context.task_id, "TASK_ATTEMPT": str(context.attempt), "TASK_KEY": context.key}
+        about["TASK_FEEDBACK"] = await asyncio.to_thread(_feedback, context) if context.has_feedback else ""
         return _result(command, *await _execute(command, *template.fill(params), env | about, context))
 
     # Not its arguments, which may hold the operator's secrets.

@@ -8,6 +8,7 @@ from taskloom_core import InvalidInputError
 from taskloom_core.projects.settings import Settings
 
 _OURS = ("TASKLOOM_", "RQ_", "REDISCLI_AUTH", "REDIS_PASSWORD")
+_KEPT = "TASKLOOM_DATA_DIR"  # without which `taskloom` in a command would start a second embedded server
 _SHORTEST_SECRET = 6  # a shorter one would match by chance
 
 
@@ -31,5 +32,5 @@ def inherited(settings: Settings) -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.upper().startswith(_OURS) and not any(secret in value for secret in secrets)
+        if (name == _KEPT or not name.upper().startswith(_OURS)) and not any(secret in value for secret in secrets)
     }

@@ -29,6 +29,13 @@ class RetryAfter(HandlerError):  # noqa: N818
         self.seconds = float(seconds)
 
 
+class Skip(HandlerError):  # noqa: N818
+    """Raise this to end the task as skipped. What follows it goes on, with null for its result."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+
+
 class Subtasks:
     """Return this to make the task a container of these subtasks. Its result is the list of theirs."""
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from pathlib import Path
 
 from taskloom_core import InvalidInputError
 from taskloom_core.projects.settings import McpServer, Settings
@@ -43,9 +44,12 @@ class Offer(dict[str, Runnable]):
 
 def load(settings: Settings) -> Offer:
     """The functions and commands. Call this outside any event loop, so that modules load as they do under `python`."""
+    if settings.checkout:
+        named = [
+            str(Path(one.cwd, one.argv[0])) if "/" in one.argv[0] else one.argv[0] for one in settings.commands.values()
+        ]
+        checkout_imports.keep_in(settings.directory, named)
     offer, inherited = Offer(), environment.inherited(settings)
-    if settings.checkout and settings.handlers:
-        checkout_imports.keep_in(settings.directory)
     programs = [commands.runnable(name, command, inherited) for name, command in settings.commands.items()]
     for runnable in (*functions.load(settings.handlers, settings.directory), *programs):
         if offer.setdefault(runnable.name, runnable) is not runnable:

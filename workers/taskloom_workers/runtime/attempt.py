@@ -12,7 +12,14 @@ from typing import Any, Protocol
 from taskloom_core import InvalidInputError, StaleClaimError, TaskloomError
 from taskloom_core.claiming.worker_session import Assignment, Report
 from taskloom_core.model import json_values, limits
-from taskloom_workers.handlers.outcomes import HandlerError, PermanentError, ReportedFailureError, RetryAfter, Subtasks
+from taskloom_workers.handlers.outcomes import (
+    HandlerError,
+    PermanentError,
+    ReportedFailureError,
+    RetryAfter,
+    Skip,
+    Subtasks,
+)
 from taskloom_workers.handlers.runnable import Runnable
 from taskloom_workers.runtime import forks, started_work
 from taskloom_workers.runtime.context import Services, TaskContext
@@ -163,6 +170,8 @@ class Attempt(started_work.Owner):
             return self.stopped
         if isinstance(error, SystemExit) and error.code in (None, 0):
             return self.assignment.completed("null")
+        if isinstance(error, Skip):
+            return self.assignment.skipped(json_values.shorten(str(error), limits.NOTE))
         retry = error.seconds if isinstance(error, RetryAfter) else not isinstance(error, PermanentError)
         # A script that exits with an error is like a command that does: it may have had its effect.
         attempts = 1 if isinstance(error, ReportedFailureError | SystemExit) else None

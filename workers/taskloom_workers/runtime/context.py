@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from taskloom_core import Orchestrator, Task
 from taskloom_core.claiming.worker_session import Assignment, Session
 from taskloom_core.model import json_values, limits
+from taskloom_core.model.outputs import Feedback
 
 log = logging.getLogger("taskloom.worker")
 T = TypeVar("T")
@@ -44,17 +45,39 @@ class TaskContext:
 
     @property
     def key(self) -> str:
-        """The same for every attempt until the task is reset. Give it to services that drop repeats."""
+        """The same for every attempt, until the task is reset or sent back. Give it to services that drop repeats."""
         return f"{self._services.tasks.workspace}-{self.task_id}-{self._assignment.epoch}"
 
     @cached_property
     def task(self) -> Task:
-        return self._read(self._services.tasks.get, self.task_id)
+        """For a check, this is the task whose work it checks, with the result that was reported."""
+        task = self._read(self._services.tasks.get, self.task_id)
+        if not task.checks:
+            return task
+        checked = self._read(self._services.tasks.get, task.checks)
+        if checked.subtask_count is not None:
+            checked.result = self._read(self._services.tasks.results_within, checked.id)
+        return checked
 
     @cached_property
     def results(self) -> dict[str, Any]:
-        """The results of the task's dependencies by id, in the order that it names them."""
-        return self._read(self._services.tasks.results, self.task.dependencies or ())
+        """The results of the task's dependencies by id, in the order that it names them. None if one has none."""
+        dependencies = self.task.dependencies or ()
+        return dict.fromkeys(dependencies) | self._read(self._services.tasks.results, dependencies)
+
+    @cached_property
+    def errors(self) -> dict[str, str]:
+        """The errors of the dependencies that have failed, and of the failed tasks in them, by id."""
+        return self._read(self._services.tasks.errors, self.task.dependencies or ())
+
+    @property
+    def has_feedback(self) -> bool:
+        return self._assignment.has_feedback
+
+    @property
+    def feedback(self) -> list[Feedback]:
+        """What checks, verdicts and answers have said of the task's work, oldest first."""
+        return (self.has_feedback and self.task.feedback) or []
 
     def _read(self, read: Callable[..., T], *arguments: object) -> T:
         self.is_reading = True

@@ -63,7 +63,7 @@ class Slots:
         self._turn, self._has_stepped_aside = 0, False
         self._elsewhere = self._handed_over = 0  # slots in use in the worker's other processes; tasks sent to those
         self._prompt = loop.call_later(_SILENCE, self._receive, "tick", 0)
-        self._counts = {"completed": 0, "failed": 0, "interrupted": 0}
+        self._counts = dict.fromkeys(("completed", "failed", "skipped", "interrupted"), 0)
         self._busy_seconds = self._last_length = 0.0
         self.must_not_claim: Callable[[], bool] | None = None
         self.before_starts: Callable[[bool], None] | None = None  # is told whether nothing is running

@@ -45,6 +45,7 @@ class ChildProcess:
         self.healthy_tasks = 0  # that it is finishing, once it has been retired
         self.tasks_handed_over = 0  # by it, to processes of their own
         self.idle_since = 0.0
+        self.stamps: dict[str, list[int] | None] = {}  # of what it has imported, if it runs tasks alone
         self.kill_at: float | None = None  # it has been told to end
         ours, theirs = socket.socketpair()
         with theirs:

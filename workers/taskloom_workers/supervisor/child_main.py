@@ -105,8 +105,12 @@ class _Child:
 
         async def serve() -> None:
             async with registry.connected(self._offer, self._settings.mcp_servers, options.mcp_patience):
-                for name in self._settings.limits.keys() - self._offer.keys():
-                    log.warning("[limits.%s] names no handler of this worker. It still applies to the fleet.", name)
+                for name, limit in self._settings.limits.items():
+                    if not self._offer.keys() >= {*(limit.handlers or [name])}:
+                        log.warning("[limits.%s] names no handler of this worker. It still applies to the fleet.", name)
+                for hook, handler in self._settings.hooks:
+                    if handler and handler not in self._offer:
+                        log.warning('The hook %s names "%s", which is no handler of this worker.', hook, handler)
                 self._offer.changed = partial(self._announce, session)
                 self._announce(session)
                 gc.freeze()
@@ -125,11 +129,13 @@ class _Child:
 
     def _take_turns(self) -> None:
         loop = process_setup.new_loop(1, is_shared=False)
-        state = ProcessState(loop)
+        state, edits = ProcessState(loop), None if self._settings.redis_url else Edits(None, None)
         while (order := self._orders.get())[0] == "run":
             _, session_id, handler = order
             self._run_one(loop, state, Session(self._engine, self._worker, (), session_id), handler)
-            self._link.send("finished", state.restore())
+            if edits:
+                edits.note_imports()
+            self._link.send("finished", state.restore(), edits.stamps if edits else {})
 
     def _run_ticket(self, session: Session, job: str, handler: str) -> None:
         def enlist() -> None:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from typing import Self
 
 from taskloom_core import InvalidInputError
+from taskloom_core.automation import chores, project_file
 from taskloom_core.projects.places import Place
 from taskloom_core.projects.settings import Settings
 from taskloom_core.store.connection import Server
@@ -29,8 +30,9 @@ class Pool:
         self._resources = ExitStack()
         server = Server.open(settings)
         self._resources.callback(server.close)
+        project_file.store(Engine(server, settings.workspace, place=Place.of(settings)), settings)
         whereabouts = self._resources.enter_context(closing(Whereabouts(settings)))
-        sweeper = self._resources.enter_context(Sweeper(Engine(server, settings.workspace)))
+        sweeper = self._resources.enter_context(Sweeper(Engine(server, settings.workspace), chores.do))
         engine = Engine(server, settings.workspace, patience=0, place=Place.of(settings))
         self._supervisors = [
             Supervisor(engine, settings, Options(slots, mcp_patience, whereabouts.identity), sweeper)

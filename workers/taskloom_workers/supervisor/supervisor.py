@@ -17,6 +17,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from taskloom_core import ConflictError, InvalidInputError, TaskloomError
+from taskloom_core.automation import project_file
 from taskloom_core.claiming.worker_session import Pulse, Report, Session, queue_names, session_of
 from taskloom_core.projects.settings import Settings
 from taskloom_core.store.engine import Engine
@@ -125,6 +126,12 @@ class Supervisor:
         except TaskloomError as error:
             log.error("%s The worker runs nothing until that is mended.", error)
             self._settings = self._settings.model_copy(update={"handlers": [], "commands": {}, "mcp_servers": {}})
+            return
+        try:
+            if self.started.is_set():
+                project_file.store(self._engine, self._settings)
+        except TaskloomError as error:
+            log.error("%s The schedules, hooks and retention stay as they were.", error)
 
     def _replace_if_shared(self, child: ChildProcess) -> None:
         if child is self._shared:
@@ -292,6 +299,9 @@ class Supervisor:
         self._end(child, reports)
 
     def _on_alone(self, sender: ChildProcess, session_id: str, handler: str) -> None:
+        for one in self._children:
+            if not one.session and edits.first_edited(one.stamps):
+                self._dismiss(one)
         idle = (one for one in self._children if not (one.session or one.kill_at or one.has_ended()))
         child = next(idle, None) or self._start_child(None)
         child.session = Session(self._engine, self.name, (), session_id)
@@ -299,9 +309,9 @@ class Supervisor:
         sender.tasks_handed_over += 1
         self._share_slots()
 
-    def _on_finished(self, child: ChildProcess, is_reusable: bool) -> None:
+    def _on_finished(self, child: ChildProcess, is_reusable: bool, stamps: dict[str, edits.Stamp]) -> None:
         self._close_session(child)
-        child.idle_since = awake_clock.now()
+        child.idle_since, child.stamps = awake_clock.now(), stamps
         self._share_slots()
         if self._draining or child.is_outdated or not is_reusable:
             self._dismiss(child)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from taskloom_core.admin.transfer import schedule_transfer
 from taskloom_core.admin.transfer.export_capture import Capture
 from taskloom_core.admin.transfer.export_mending import Mending
 from taskloom_core.admin.transfer.records import (
@@ -16,6 +17,8 @@ from taskloom_core.admin.transfer.records import (
     Entry,
     Header,
     MemoryEntry,
+    ScheduleRecord,
+    SignalRecord,
     SpaceRecord,
     TaskRecord,
 )
@@ -40,8 +43,12 @@ def _task(raw: decode_replies.Raw) -> dict[str, Any]:
     task = decode_replies.task(raw).dump()
     del task["completed"]
     settings = raw[SETTINGS_KEY]
-    if counters := {name: settings[name] for name in Counters.model_fields if name in settings}:
+    settings["is_being_checked"] = "check_task" in settings and "counts" not in settings
+    if counters := {name: settings[name] for name in Counters.model_fields if settings.get(name)}:
         task["counters"] = counters
+    if "signals" in raw:
+        signals = (SignalRecord.model_validate(one | {"payload": from_json(one["payload"])}) for one in raw["signals"])
+        task["signals"] = [signal.model_dump(mode="json") for signal in signals]
     if "fingerprint" in raw:
         task["fingerprint"] = raw["fingerprint"]
     return task
@@ -50,7 +57,9 @@ def _task(raw: decode_replies.Raw) -> dict[str, Any]:
 def _records(engine: Engine, capture: Capture) -> Iterator[tuple[str, object]]:
     last_memory = engine.read("memory_ids", {"limit": 0})["last_id"]
     yield HEADER, Header(format=FORMAT, workspace=engine.workspace, last_task=capture.last_id, last_memory=last_memory)
-    yield from (("task", _task(raw)) for raw in capture.tasks())
+    # A check that is under way starts again where the export is restored.
+    yield from (("task", _task(raw)) for raw in capture.tasks() if "checks" not in raw[SETTINGS_KEY])
+    yield from (("schedule", schedule) for schedule in schedule_transfer.exported(engine))
     cursor = None
     while True:
         found, cursor = Memories(engine).page(limit=_MEMORIES_A_PAGE, cursor=cursor)
@@ -111,6 +120,7 @@ class Export(Cargo):
         self._entries: dict[int, Entry] = {}
         self._memories: list[MemoryEntry] = []
         self._spaces: list[int] = []
+        self._schedules: list[int] = []
 
     def _parse_task(self, value: Any) -> TaskRecord:
         task = parse(TaskRecord, value)
@@ -131,6 +141,9 @@ class Export(Cargo):
         elif kind == "space":
             self._spaces.append(key)
             parse(SpaceRecord, value)
+        elif kind == "schedule":
+            self._schedules.append(key)
+            parse(ScheduleRecord, value)
         else:
             raise InvalidInputError(f'"{kind[:60]}" is not a kind of line that an export has here.')
 
@@ -150,6 +163,10 @@ class Export(Cargo):
 
     def spaces(self) -> Iterator[SpaceRecord]:
         return (parse(SpaceRecord, from_json(self._shelf.get(key))["space"]) for key in self._spaces)
+
+    def schedules(self) -> Iterator[ScheduleRecord]:
+        for key in self._schedules:
+            yield references.read_in(parse(ScheduleRecord, from_json(self._shelf.get(key))["schedule"]))
 
 
 def read(lines: Iterable[str]) -> Export:

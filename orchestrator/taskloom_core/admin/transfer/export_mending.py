@@ -8,6 +8,7 @@ then reopened, and `Repair` deals with what is left.
 from collections import defaultdict
 from functools import cached_property
 
+from taskloom_core.admin import derived_facts
 from taskloom_core.admin.transfer import task_tree
 from taskloom_core.admin.transfer.records import FINISHED, STARTED, Entry
 from taskloom_core.model.parsing import loose_number
@@ -78,9 +79,9 @@ class Mending:
 
     def _send_back(self, entry: Entry, why: str) -> None:
         self.remarks[entry.id].append(f"{_CAUSE} {entry.label} is open again, since {why}.")
-        if entry.state == "completed":
+        if entry.fate != "open":
             self._waiting += self._dependents.get(entry.id, ())
-        entry.state, entry.is_sent_back = "pending", True
+        entry.state, entry.told_fate, entry.is_sent_back = "pending", None, True
 
     def _reopen_containers(self, entry: Entry) -> None:
         while (parent := self._entries.get(entry.parent_id or "")) and parent.state in ("completed", "verifying"):
@@ -89,10 +90,10 @@ class Mending:
 
     def _send_back_early_work(self) -> None:
         for entry in self.kept:
-            if entry.state not in FINISHED:
+            if not entry.is_finished:
                 self._reopen_containers(entry)
             needs = (self._entries[other] for other in entry.dependencies if other in self._entries)
-            if any(need.state != "completed" for need in needs):
+            if any(derived_facts.holds_back(need.fate, entry.run_when) for need in needs):
                 self._waiting.append(entry)
         while self._waiting:
             entry = self._waiting.pop()

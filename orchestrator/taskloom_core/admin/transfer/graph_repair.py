@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from taskloom_core.admin import derived_facts
 from taskloom_core.admin.transfer import task_tree
 from taskloom_core.admin.transfer.new_subtasks import Joining, Stored
 from taskloom_core.admin.transfer.records import FINISHED, STARTED, Entry, LeftOut
@@ -32,8 +33,10 @@ class Repair:
         self._drop_impossible(self._settle_containers())
         self._break_cycles()
 
-    def is_done(self, task_id: str) -> bool:
-        return (self._tasks[task_id].state if task_id in self._tasks else self._states[task_id]) == "completed"
+    def fate_of(self, task_id: str) -> str:
+        if task_id in self._tasks:
+            return self._tasks[task_id].fate
+        return {"completed": "done", "skipped": "done", "failed": "failed"}.get(self._states[task_id], "open")
 
     def _find(self, task_id: str) -> Entry | Stored | None:
         return self._tasks.get(task_id) or self._stored.get(task_id)
@@ -48,7 +51,7 @@ class Repair:
         started = set()
         for task in reversed(self.parents_first):
             children = self.children.get(task.id, ())
-            if task.state == "completed" and any(child.state not in FINISHED for child in children):
+            if task.state == "completed" and any(not child.is_finished for child in children):
                 self._remark(f"{task.label} was marked as done, and stays open because it has open subtasks.")
                 task.state = "pending"
             if task.state in STARTED or any(child.id in started for child in children):
@@ -65,11 +68,11 @@ class Repair:
             if task.id not in started:
                 task.dependencies += inherited
                 continue
-            unfinished = [other for other in own if not self.is_done(other)]
+            unfinished = [other for other in own if derived_facts.holds_back(self.fate_of(other), task.run_when)]
             if task.state in FINISHED:  # nothing in it is left to wait
                 inherited, has_open_subtasks = [], False
             else:
-                has_open_subtasks = any(child.state not in FINISHED for child in self.children.get(task.id, ()))
+                has_open_subtasks = any(not child.is_finished for child in self.children.get(task.id, ()))
             for dependency in unfinished:
                 if task_tree.is_nested(task.id, dependency, self._find):
                     # If it were passed to the open subtasks, the same cycle would be reported for each of them.

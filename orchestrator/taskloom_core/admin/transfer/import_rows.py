@@ -1,15 +1,16 @@
 """Imported tasks as the rows that lua/ops/add.lua stores, each with its past."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from taskloom_core.admin.transfer.graph_repair import Repair
 from taskloom_core.admin.transfer.new_subtasks import Joining
-from taskloom_core.admin.transfer.records import FINISHED, Cargo, Entry, TaskRecord
+from taskloom_core.admin.transfer.records import FINISHED, Cargo, Counters, Entry, TaskRecord
 from taskloom_core.model import json_values, limits
 from taskloom_core.model.errors import InvalidInputError
-from taskloom_core.model.outputs import Attempt, TaskNote
+from taskloom_core.model.outputs import Attempt, Feedback, GivenVerdict, TaskNote
 from taskloom_core.model.references import ResultOf
 from taskloom_core.projects.places import directory_entry
 from taskloom_core.store.wire import encode_tasks, task_rows
@@ -17,7 +18,7 @@ from taskloom_core.store.wire import encode_tasks, task_rows
 _INTERRUPTED = "It was running when it was exported, and retryOnFailure is false, so it was not run again."
 
 
-def _entry(entry: Attempt | TaskNote) -> str:
+def _entry(entry: Attempt | TaskNote | Feedback | GivenVerdict) -> str:
     values = entry.model_dump(by_alias=False, exclude_none=True)
     return encode_tasks.as_text(
         {name: encode_tasks.timestamp(value) if name.endswith("at") else value for name, value in values.items()}
@@ -30,6 +31,10 @@ def _as_it_arrives(task: TaskRecord, entry: Entry) -> TaskRecord:
     task = task.model_copy(update={"execution_status": status, "execution_order": entry.execution_order})
     if entry.is_sent_back:
         task.result = task.completed_at = task.verification_status = task.verification_notes = None
+        task.verdict, task.counters = (
+            None,
+            task.counters and task.counters.model_copy(update={"checked": None, "closed": None}),
+        )
         if task.counters and entry.subtask_count is None:
             task.counters = task.counters.model_copy(update={"expanded": None, "reopened": None})
     if entry.was_interrupted and entry.state == "failed":
@@ -46,6 +51,8 @@ def _past(task: TaskRecord) -> dict[str, Any]:
         past["holder"], times["started"] = status.claimed_by, status.started_at
     elif status.state == "scheduled":
         past["state"], times["due"] = "scheduled" if status.scheduled_for else "ready", status.scheduled_for
+    elif status.state == "pending":  # a signal's deadline
+        times["due"] = status.scheduled_for
     elif (
         status.state == "completed"
         and history
@@ -57,6 +64,16 @@ def _past(task: TaskRecord) -> dict[str, Any]:
         past["directory"] = last.directory and directory_entry(last.directory)
     past |= {name: encode_tasks.timestamp(time) for name, time in times.items() if time}
     past |= {"history": [*map(_entry, history)], "notes": [*map(_entry, task.notes)]}
+    past["is_being_checked"] = (task.counters and task.counters.is_being_checked and status.state == "running") or None
+    past["signals"] = [
+        {
+            "name": one.name,
+            "by": one.by,
+            "at": encode_tasks.timestamp(one.at),
+            "payload": json_values.encode(one.payload, "A payload"),
+        }
+        for one in task.signals
+    ] or None
     return {name: value for name, value in past.items() if value is not None}
 
 
@@ -68,6 +85,10 @@ def _texts_of_work(task: TaskRecord) -> dict[str, Any]:
         "progress": status.progress,
         "verdict_notes": task.verification_notes,
         "result": result,
+        "key": task.key,
+        "verdict_by": task.verdict and task.verification_method and _entry(task.verdict),
+        "feedback": task.feedback and f"[{','.join(map(_entry, task.feedback))}]",
+        "options": task.counters and task.counters.is_question and task.options and encode_tasks.as_text(task.options),
     }
 
 
@@ -77,7 +98,8 @@ def _settings_of_work(task: TaskRecord, has_history: bool) -> dict[str, Any]:
         "notes": len(task.notes),
         "erred": bool(task.execution_status.last_error),
         "note_bytes": sum(len(note.text.encode()) for note in task.notes),
-        **(task.counters.model_dump(by_alias=False, exclude_none=True) if task.counters else {}),
+        "feedback": bool(task.feedback),
+        **(task.counters.model_dump(by_alias=False, exclude={"fate", "is_being_checked"}) if task.counters else {}),
         "verdict": task.verification_status if task.verification_status != "pending" else None,
     }
 
@@ -90,10 +112,13 @@ def _container_flags(task: TaskRecord, children: list[Entry], is_ours: bool) -> 
     """What makes a container's stored state follow from its children. Our own exports say if it was reopened."""
     all_finished = not is_ours and all(child.state in FINISHED for child in children)
     is_done = task.state in ("completed", "verifying") or task.verification_status == "failed"
-    was_reopened = bool(task.counters and task.counters.reopened) and not is_done
+    counters, has_cancelled = task.counters or Counters(), any(child.state == "cancelled" for child in children)
+    follows_from_children = has_cancelled and all(child.is_finished for child in children)
+    was_reopened = bool(counters.reopened) and not is_done
     return {
-        "cancelled": task.state == "cancelled",
-        "closed": is_done and not any(child.state == "completed" for child in children),
+        "cancelled": counters.cancelled or (task.state == "cancelled" and not follows_from_children),
+        "skipped": task.state == "skipped",
+        "closed": counters.closed or (is_done and (has_cancelled or not children)),
         "reopened": was_reopened or (bool(children) and all_finished and not is_done and task.state != "cancelled"),
     }
 
@@ -121,6 +146,7 @@ class Restoration:
             if task.execution_order is None:
                 task.execution_order = self._last_orders.get(root, -1) + 1
             self._last_orders[root] = max(self._last_orders.get(root, 0), task.execution_order)
+        self.needs_fates = False  # known once the rows have been made
         self.levels = max(self._depths.values())
         if self.levels > limits.DEPTH:
             raise InvalidInputError(f"That would nest tasks {self.levels} deep, and the limit is {limits.DEPTH}.")
@@ -156,6 +182,13 @@ class Restoration:
         past = _past(task) | {"origin": self._origins[task.id]}
         texts, settings = _texts_of_work(task), _settings_of_work(task, bool(past["history"]))
         extras: dict[str, Any] = {}
+        if entry.fate != "open" and entry.state != "completed":
+            past["fate"] = entry.fate
+        if task.asked_by in self._places:
+            past["asked_by"] = self._places[task.asked_by] - place
+        self.needs_fates |= bool(
+            task.allow_failure or entry.run_when or entry.fate in ("failed", "stopped", "bypassed")
+        )
         if links := [memories[link] for link in task.linked_memories if link in memories]:
             texts["links"] = encode_tasks.as_text(links)
         if entry.was_interrupted and task.execution_status.attempts:
@@ -177,10 +210,11 @@ class Restoration:
         if entry.parent_id in self._stored:
             # The engine indexes tags and containers by group, so it sets them after the task has joined its parent's.
             late = {"tags": fields.texts.pop("tags", False), "container": extras.pop("container", False)}
+            late["key"] = fields.texts.pop("key", False)
             past["joins"] = {"parent": self._stored[entry.parent_id], **late}
         parent = self._places.get(entry.parent_id or "", task_rows.NO_PARENT)
-        waits = sum(not self._repair.is_done(other) for other in inside)
-        row = task_rows.build(place, parent, waits, task.title, fields)
+        extras["fates"] = Counter(map(self._repair.fate_of, inside))
+        row = task_rows.build(place, parent, 0, task.title, fields)
         task_rows.add_past(row, past, extras)
         return row
 

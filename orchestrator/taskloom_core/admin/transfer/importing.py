@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from taskloom_core.admin.transfer import schedule_transfer
 from taskloom_core.admin.transfer.earlier_imports import origin, read_each, recognise
 from taskloom_core.admin.transfer.graph_repair import Repair
 from taskloom_core.admin.transfer.import_rows import Restoration
@@ -134,6 +135,7 @@ def run(engine: Engine, cargo: Cargo, *, dry_run: bool = False) -> Report:
     for record in cargo.spaces():
         gained = _try_space(engine, record)
         private_items, size = private_items + gained, size + (len(to_json(record)) if gained else 0)
+    new_schedules = schedule_transfer.checked(engine, cargo)
     if size:
         _require_room(engine, size)
 
@@ -141,15 +143,19 @@ def run(engine: Engine, cargo: Cargo, *, dry_run: bool = False) -> Report:
         memories.store()
         if new:
             args = {"count": count, "levels": tasks.levels, "restoring": True, "origin": origins[new[0].id]}
+            args["needs_fates"] = tasks.needs_fates
             submission.stream(engine, tasks.chunks(memories.ids), **args)
         for record in cargo.spaces():
             Space(engine, record.user, record.kind).revise(partial(_merge, record))
+        for arguments in new_schedules:
+            engine.write("set_schedule", arguments)
     return Report(
         source=cargo.source,
         dry_run=dry_run,
         tasks=len(new),
         memories=len(memories.new),
         private_items=private_items,
+        schedules=len(new_schedules) or None,
         already_there=len(stored) + memories.already_there,
         left_out=repair.left_out,
         remarks=remarks,

@@ -11,16 +11,18 @@ from pydantic import Field
 
 from taskloom_core.memory.store import Memory
 from taskloom_core.model import limits, times
+from taskloom_core.model.field_types import CLOSED_STATES
 from taskloom_core.model.inputs import Described, ErrorText, Input, Name, Note, State, Verdict
 from taskloom_core.model.options import TaskOptions
-from taskloom_core.model.outputs import Attempt, Output, TaskNote
+from taskloom_core.model.outputs import Attempt, Feedback, GivenVerdict, Output, TaskNote
+from taskloom_core.model.schedules import Schedule
 from taskloom_core.todos.private_lists import Item, Kind
 
 FORMAT = 2
 LABEL = 60  # characters of a title that a report shows
 OTHER_FIELDS = "## Other fields from "  # heads the part of a description that keeps what has no place of its own
 STARTED = ("running", "verifying", "completed", "failed")
-FINISHED = ("completed", "cancelled")
+FINISHED = CLOSED_STATES
 Count = Annotated[int, Field(ge=0, lt=10**12)]
 
 
@@ -42,6 +44,23 @@ class Counters(Input):
     numbered: bool | None = None
     expanded: bool | None = None
     reopened: bool | None = None
+    closed: bool | None = None
+    cancelled: bool | None = None
+    fate: Literal["done", "needless", "excused", "failed", "stopped", "bypassed"] | None = None
+    by_rule: Literal["own", "container"] | None = None
+    checked: Literal["passed", "failed"] | None = None
+    failed_checks: Count | None = None
+    round: Count | None = None
+    is_being_checked: bool | None = None
+    is_question: bool | None = None
+    is_hook: bool | None = None
+
+
+class SignalRecord(Input):
+    name: Name
+    by: str
+    at: datetime
+    payload: Any = None
 
 
 class Standing(Input):
@@ -53,6 +72,7 @@ class Standing(Input):
     lease_expires_at: datetime | None = None  # only an agent's claim has one, and format 1 leaves it out
     scheduled_for: datetime | None = None
     progress: Note | None = None
+    open_questions: Count | None = None
 
 
 class TaskRecord(Described, TaskOptions):
@@ -76,6 +96,12 @@ class TaskRecord(Described, TaskOptions):
     verification_notes: Note | None = None
     linked_memories: list[str] = []
     counters: Counters | None = None
+    key: Name | None = None
+    verdict: GivenVerdict | None = None
+    feedback: Annotated[list[Feedback], Field(max_length=limits.FEEDBACK)] = []
+    options: Annotated[list[str], Field(max_length=limits.OPTIONS)] = []
+    asked_by: str | None = None
+    signals: Annotated[list[SignalRecord], Field(max_length=limits.SIGNALS)] = []
 
     @property
     def state(self) -> State:
@@ -103,13 +129,16 @@ class Entry:
     has_handler: bool
     runs_once: bool
     is_held: bool  # if it is running, a worker or an agent holds it, and it was not just started by hand
+    run_when: str | None = None
+    told_fate: str | None = None  # see lua/model/fates.lua
     was_interrupted: bool = False  # it was running, and its worker or agent is not part of the import
     is_sent_back: bool = False  # it has to be done again, so its outcome in the file is dropped
 
     @classmethod
     def of(cls, task: TaskRecord, key: int) -> "Entry":
         config = task.execution_config
-        has_handler = bool(config and config.handler)
+        has_handler, status, counters = bool(config and config.handler), task.execution_status, task.counters
+        is_claimed = has_handler or bool(status.lease_expires_at or status.open_questions)
         return cls(
             key=key,
             id=sys.intern(task.id),
@@ -123,8 +152,19 @@ class Entry:
             dependencies=[*map(sys.intern, task.dependencies)],
             has_handler=has_handler,
             runs_once=bool(config and not config.retry_on_failure),
-            is_held=task.subtask_count is None and (has_handler or bool(task.execution_status.lease_expires_at)),
+            is_held=task.subtask_count is None and is_claimed and not (counters and counters.is_being_checked),
+            run_when=task.run_when,
+            told_fate=counters.fate if counters else None,
         )
+
+    @property
+    def fate(self) -> str:
+        return "done" if self.state == "completed" else self.told_fate or "open"
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether its container can be completed as it is."""
+        return self.state in FINISHED or self.fate == "excused"
 
     @property
     def label(self) -> str:
@@ -143,6 +183,10 @@ class SpaceRecord(Input):
     last_number: Count
     focus: int | None = None
     items: Annotated[list[Item], Field(max_length=limits.OUTLINE_ITEMS)]
+
+
+class ScheduleRecord(Schedule):
+    from_file: bool = False
 
 
 class Header(Input):
@@ -179,6 +223,9 @@ class Cargo:
     def spaces(self) -> Iterator[SpaceRecord]:
         return iter(())
 
+    def schedules(self) -> Iterator[ScheduleRecord]:
+        return iter(())
+
 
 class LeftOut(Output):
     task: str
@@ -192,6 +239,7 @@ class Report(Output):
     tasks: int
     memories: int
     private_items: int
+    schedules: int | None = None
     already_there: int
     left_out: list[LeftOut]
     remarks: list[str]

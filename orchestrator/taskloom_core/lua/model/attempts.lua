@@ -8,7 +8,7 @@ local keys = require('runtime.keys')
 local records = require('model.records')
 local writes = require('runtime.writes')
 
----@alias Ending 'completed'|'failed'|'lost'|'interrupted'|'released'|'abandoned'|'cancelled'|'expanded'|'rejected'
+---@alias Ending 'completed'|'failed'|'lost'|'interrupted'|'released'|'abandoned'|'cancelled'|'expanded'|'rejected'|'skipped'|'checked'
 
 local attempts = { MOST_LOSSES = 3 }
 
@@ -72,9 +72,11 @@ end
 ---@param outcome Ending
 ---@param problem? string
 ---@param traceback? string
-function attempts.close(task, outcome, problem, traceback)
+---@param more? {reason?: string, via?: string}
+function attempts.close(task, outcome, problem, traceback, more)
   local entry = attempts.entry(task, outcome, call.now)
   entry.error, entry.traceback = problem, traceback
+  entry.reason, entry.via = more and more.reason, more and more.via
   attempt_metrics.count(task, outcome)
   add_to_history(task, entry)
   if problem then attempts.set_error(task, problem) end
@@ -138,7 +140,7 @@ end
 ---@param task Task
 ---@param outcome Ending
 function attempts.revoke(task, outcome)
-  if task.state == 'running' and not task.counts then
+  if task.state == 'running' and not task.counts and task.extra.held_by ~= 'check' then
     if task.handler ~= '' and task.token ~= '' then
       task.extra.stopping = task.token
       writes.batch('SADD', attempts.stopping_key(task.token), task.token)
@@ -156,13 +158,16 @@ function attempts.clear(task, is_reset)
   local extra = task.extra
   attempts.archive(task)
   extra.failures, extra.delays, extra.losses, extra.verdict, task.token = nil, nil, nil, nil, ''
+  extra.by_rule, extra.checked, extra.failed_checks = nil, nil, nil
+  if extra.verify then hashes.set('verdict_by', task.id, false) end
   for _, name in ipairs({ 'result', 'verdict_notes', 'progress' }) do
     hashes.set(name, task.id, false)
   end
   if is_reset or task.counts then attempts.set_error(task, nil) end
   if is_reset then
     if task.attempts > 0 then extra.resets = (extra.resets or 0) + 1 end
-    task.attempts, extra.numbered = 0, nil
+    if extra.feedback then hashes.set('feedback', task.id, false) end
+    task.attempts, extra.numbered, extra.round, extra.feedback, extra.skipped = 0, nil, nil, nil, nil
   elseif task.attempts > 0 and not extra.numbered and not task.counts then
     task.attempts, extra.numbered = task.attempts + 1, true
   end
@@ -176,6 +181,7 @@ end
 function attempts.lease(task, term, user, client)
   local extra = task.extra
   extra.lease, extra.graced, extra.user, extra.client, task.due = term, nil, user, client, call.now + term
+  if extra.questions then task.due = 0 end -- it is paused until they are answered
   records.touch(task)
 end
 

@@ -1,11 +1,11 @@
 -- Why a task or a group is not finished. These only read, and each looks at a bounded number of tasks.
 local budget = require('runtime.budget')
+local fates = require('model.fates')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
 local message_names = require('model.message_names')
 local records = require('model.records')
 local state_index = require('model.state_index')
-local states = require('model.states')
 
 ---What unfinished work amounts to: it moves by itself, waits for an agent or a person, or is stuck.
 ---@alias Force 'moving'|'waiting'|'stuck'
@@ -22,10 +22,14 @@ local MOST_WALKED, MOST_SCANNED, SAMPLE = 300, 2000, blockers.SAMPLE
 
 ---@type table<Force, string[]>
 local LANES_OF = {
-  moving = { 'running', 'scheduled', unpack(state_index.WORKER) },
-  waiting = { 'verifying', 'pending:held', unpack(state_index.AGENT) },
+  moving = { 'running', 'scheduled', 'pending:limit', unpack(state_index.WORKER) },
+  waiting = { 'verifying', 'pending:held', 'pending:signal', 'running:asking', unpack(state_index.AGENT) },
   stuck = { 'failed', 'cancelled' },
 }
+for _, lane in ipairs(state_index.ASSIGNED) do
+  table.insert(LANES_OF.waiting, lane)
+end
+blockers.LANES_OF = LANES_OF
 ---@type table<string|false, Force>
 local FORCE_OF = {}
 for force, lanes in pairs(LANES_OF) do
@@ -36,12 +40,12 @@ end
 
 ---@param list string
 ---@param id string
----@param is_finished States
+---@param is_unfinished fun(task: Task): boolean
 ---@param most integer
 ---@param found Task[]
 ---@return Task[] found
 ---@return boolean may_be_more
-local function unfinished(list, id, is_finished, most, found)
+local function unfinished(list, id, is_unfinished, most, found)
   local scanned = 0
   for number = id_lists.page_count(list, id), 1, -1 do
     local ids = id_lists.split((id_lists.page(list, id, number)))
@@ -49,7 +53,7 @@ local function unfinished(list, id, is_finished, most, found)
     for _, other in ipairs(ids) do
       if #found >= most then return found, true end
       local task = records.find(other)
-      if task and not is_finished[task.state] then found[#found + 1] = task end
+      if task and is_unfinished(task) then found[#found + 1] = task end
     end
     scanned = scanned + #ids
     if scanned >= MOST_SCANNED and number > 1 then return found, true end
@@ -65,7 +69,14 @@ end
 function blockers.of(task, most)
   local found, is_cut = {}, false
   while task and task.waits > 0 and not is_cut do
-    found, is_cut = unfinished('dependencies', task.id, states.releases_dependents, most, found)
+    local dependent = task
+    found, is_cut = unfinished(
+      'dependencies',
+      task.id,
+      function(one) return fates.holds_back(one, dependent) end,
+      most,
+      found
+    )
     task = records.parent(task)
   end
   return found, is_cut
@@ -75,7 +86,15 @@ end
 ---@param most integer
 ---@return Task[] found
 ---@return boolean may_be_more
-function blockers.open_children(container, most) return unfinished('children', container.id, states.is_closed, most, {}) end
+function blockers.open_children(container, most)
+  return unfinished(
+    'children',
+    container.id,
+    function(one) return one.standing ~= 'completed' and one.standing ~= 'skipped' end,
+    most,
+    {}
+  )
+end
 
 ---@return Causes
 function blockers.no_causes() return { moving = {}, waiting = {}, stuck = {}, seen = {} } end
@@ -133,8 +152,9 @@ end
 function blockers.trace(causes, tasks)
   local limit, sampled = budget.spent + MOST_WALKED, {}
   for _, task in ipairs(tasks) do
-    if not causes.seen[task.id] and not states.releases_dependents[task.state] then
-      local force, behind, is_cut = task.extra.verdict == 'failed' and 'stuck' or FORCE_OF[task.lane], {}, false
+    if not causes.seen[task.id] and not fates.releases(task) then
+      local is_rejected = task.extra.verdict == 'failed' or task.extra.checked == 'failed'
+      local force, behind, is_cut = is_rejected and 'stuck' or FORCE_OF[task.lane], {}, false
       if force then
         add(causes, force, task)
       elseif budget.spent > limit then
@@ -191,9 +211,9 @@ end
 ---@return string
 function blockers.explain(task)
   local found, is_cut = blockers.of(task, SAMPLE)
-  local root, advice = blockers.root_causes(task)[1], 'Finish that first'
+  local root, advice = blockers.root_causes(task)[1], 'Finish that first,'
   if root then
-    advice = 'Retry t' .. root.id
+    advice = 'Retry or skip t' .. root.id .. ','
     if root ~= found[1] then advice = 'The root cause is ' .. describe(root) .. '. ' .. advice end
   end
   return 'it waits for ' .. blockers.listed(found, is_cut) .. '. ' .. advice .. ' or remove the dependency.'

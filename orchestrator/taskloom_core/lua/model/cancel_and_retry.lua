@@ -1,27 +1,36 @@
 -- Stops tasks and sends them back, with all that is in them.
 local attempts = require('model.attempts')
-local call = require('runtime.call')
 local container_counts = require('model.container_counts')
 local continuations = require('runtime.continuations')
+local fates = require('model.fates')
 local gate = require('model.gate')
-local message_names = require('model.message_names')
+local keys = require('runtime.keys')
 local records = require('model.records')
-local scratch = require('runtime.scratch')
+local reopening = require('model.reopening')
 local states = require('model.states')
 local tickets = require('rq.tickets')
 local walks = require('model.walks')
+local writes = require('runtime.writes')
 
 local cancel_and_retry = {}
 
+---@param task Task
+---@param spares_cleanup? boolean
+function cancel_and_retry.cancel_child(task, spares_cleanup)
+  if not (spares_cleanup and task.extra.run_when == 'finished') then cancel_and_retry.cancel(task, spares_cleanup) end
+end
+
 ---Cancels a task, or what is unfinished in a container.
 ---@param task Task
-function cancel_and_retry.cancel(task)
-  if states.is_closed[task.state] then return end
+---@param spares_cleanup? boolean A container that has started keeps its `finished` tasks.
+function cancel_and_retry.cancel(task, spares_cleanup)
+  if states.is_closed[task.state] or task.counts and fates.releases(task) then return end
   if task.counts then
+    local has_started = task.standing ~= 'pending' and task.standing ~= 'ready'
     task.extra.cancelled = true
     records.touch(task)
     container_counts.recount(task)
-    walks.each('children', task.id, cancel_and_retry.cancel)
+    walks.each('children', task.id, cancel_and_retry.cancel_child, spares_cleanup and has_started or false)
   elseif states.has_ended[task.state] then
     -- It stays failed, but neither a late result nor RQ's requeue can bring it back.
     attempts.revoke(task, 'cancelled')
@@ -33,60 +42,66 @@ function cancel_and_retry.cancel(task)
   continuations.report('cancelled', task.id)
 end
 
----@param dependent Task
----@param id string the task that is being reopened
-function cancel_and_retry.refuse_if_started(dependent, id)
-  local goes_too = scratch.marked('reset', dependent.id) or scratch.marked('doomed', dependent.id)
-  if goes_too or not scratch.mark('checked', dependent.id) then return end
-  if states.has_started[dependent.state] or dependent.extra.expanded then
-    call.refuse(
-      'conflict',
-      string.format(
-        "%s can't be reopened: %s depends on it and is %s. Reset it with resetDependents to redo both.",
-        message_names.of(records.get(id)),
-        message_names.of(dependent),
-        dependent.state
-      )
-    )
-  end
-  walks.each('children', dependent.id, cancel_and_retry.refuse_if_started, id)
-end
-
----Visits the dependents of every completed task that would reopen along with this one.
----@param task Task|false
----@param visit Visitor
-function cancel_and_retry.each_built_on(task, visit)
-  while task and scratch.mark('reopened', task.id) do
-    if states.releases_dependents[task.state] then walks.each('dependents', task.id, visit, task.id) end
-    task = records.parent(task)
-  end
-end
-
----Refuses if reopening the task would pull anything from under work that has started.
----@param task Task
-function cancel_and_retry.require_nothing_built_on(task)
-  cancel_and_retry.each_built_on(task, cancel_and_retry.refuse_if_started)
-end
-
----Makes a task that has ended available again. For a completed one, call `require_nothing_built_on` in an earlier phase.
+---Makes a task that has ended available again. Call `reopening.check` in an earlier phase.
 ---@param task Task
 function cancel_and_retry.reopen(task)
   gate.apply(task, 'retry', gate.ENGINE)
   container_counts.revive(task)
   gate.offer(task)
+  continuations.report('retried', task.id)
 end
 
----Reopens a failed or cancelled task, or all such tasks in a container.
+---Someone has put a failed task's ticket back on its queue. If that could be refused, it is left for the next sweep's
+---caller to ask for as a retry.
+---@param task Task
+function cancel_and_retry.requeue(task)
+  if task.extra.fate then
+    writes.batch('SADD', keys.named.requeued, task.id)
+  else
+    cancel_and_retry.reopen(task)
+  end
+end
+
+---Whether a retry of its container takes it in. What has been got past stays so, unless the whole was skipped.
+---@param task Task
+---@param was_skipped boolean
+---@return boolean
+local function is_retried_within(task, was_skipped)
+  if task.state == 'skipped' then return was_skipped and not task.extra.by_rule end
+  return not fates.releases(task) and (task.counts ~= false or states.is_stopped[task.state] == true)
+end
+
+---@param task Task
+---@param was_skipped boolean
+function cancel_and_retry.check_child(task, was_skipped)
+  if is_retried_within(task, was_skipped) then cancel_and_retry.check_retry(task) end
+end
+
+---For an earlier phase than `retry`.
+---@param task Task
+function cancel_and_retry.check_retry(task)
+  reopening.check(task)
+  if task.state == 'completed' then return end
+  walks.each('children', task.id, cancel_and_retry.check_child, task.state == 'skipped')
+end
+
+---@param task Task
+---@param was_skipped boolean
+function cancel_and_retry.retry_child(task, was_skipped)
+  if is_retried_within(task, was_skipped) then cancel_and_retry.retry(task) end
+end
+
+---Reopens a task that has ended, or the failed and cancelled tasks in a container.
 ---@param task Task
 function cancel_and_retry.retry(task)
   if not task.counts then
-    if states.is_stopped[task.state] then cancel_and_retry.reopen(task) end
-  elseif not states.releases_dependents[task.state] then
-    if task.extra.verdict == 'failed' then attempts.clear(task) end
-    container_counts.revive(task)
-    container_counts.recount(task)
-    walks.each('children', task.id, cancel_and_retry.retry)
+    cancel_and_retry.reopen(task)
+    return
   end
+  if task.extra.verdict == 'failed' or task.extra.checked == 'failed' then attempts.clear(task) end
+  walks.each('children', task.id, cancel_and_retry.retry_child, task.state == 'skipped')
+  container_counts.revive(task)
+  container_counts.recount(task)
 end
 
 return cancel_and_retry

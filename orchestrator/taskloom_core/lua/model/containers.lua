@@ -3,6 +3,8 @@ local call = require('runtime.call')
 local constants = require('constants')
 local container_counts = require('model.container_counts')
 local continuations = require('runtime.continuations')
+local fates = require('model.fates')
+local followers = require('model.followers')
 local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local holds = require('model.holds')
@@ -80,6 +82,10 @@ function containers.require_open(parent, levels, token)
       message_names.of(parent) .. " can't take subtasks: it is " .. state .. '. Reopen or retry it first.'
     )
   end
+  if parent.extra.questions or parent.extra.signal then
+    local what = parent.extra.signal and 'a signal' or 'the answer to a question'
+    call.refuse('conflict', message_names.of(parent) .. " can't take subtasks: it waits for " .. what .. '.')
+  end
   containers.require_depth(depth_of(parent) + levels)
 end
 
@@ -88,9 +94,11 @@ function containers.make_container(task)
   tickets.set(task, '')
   if task.extra.held_by then holds.release(task) end
   task.token, task.due, task.extra.depth = '', 0, depth_of(task)
-  task.counts = { pending = 0, ready = 0, running = 0, paused = 0, failed = 0, completed = 0, cancelled = 0 }
+  task.counts =
+    { pending = 0, ready = 0, running = 0, paused = 0, failed = 0, completed = 0, cancelled = 0, skipped = 0 }
   if task.parent == '' and not task.extra.group then containers.name_group(task) end
   records.announce(task)
+  followers.tell(task, 'split', task.state, gate.ENGINE)
   container_counts.recount(task)
 end
 
@@ -100,10 +108,11 @@ function containers.make_leaf(task)
   local extra = task.extra
   task.counts, extra.depth, extra.cancelled, extra.closed, extra.reopened, extra.expanded =
     false, nil, nil, nil, nil, nil
+  extra.skipped, extra.stuck, extra.checked = nil, nil, nil
   records.announce(task)
   if not states.is_closed[task.state] then
     gate.apply(task, 'empty', gate.ENGINE)
-  elseif extra.verdict and not states.releases_dependents[task.state] then
+  elseif extra.verdict and task.state ~= 'completed' then
     container_counts.drop_verdict(task)
   end
   container_counts.recount(task)
@@ -132,6 +141,7 @@ end
 ---@param parent Task
 function containers.attach(task, parent)
   containers.count_child(task, parent)
+  fates.count_child(parent, fates.told(task), 1)
   containers.list_children(parent, { task.id })
 end
 
@@ -141,10 +151,11 @@ function containers.detach(task)
   if not parent then return end
   local counts = parent.counts --[[@as Counts]]
   counts[task.standing], task.parent = counts[task.standing] - 1, ''
+  fates.count_child(parent, fates.told(task), -1)
   id_lists.remove('children', parent.id, task.id)
   records.announce(parent)
   -- Taking a child away never reopens a closed container.
-  if parent.state == 'completed' and counts.completed == 0 then parent.extra.closed = true end
+  if parent.state == 'completed' and counts.completed + counts.skipped == 0 then parent.extra.closed = true end
   if parent.state == 'cancelled' then parent.extra.cancelled = true end
   if containers.size(parent) == 0 and not parent.extra.group then
     containers.make_leaf(parent)

@@ -6,6 +6,7 @@ local checkouts = require('model.checkouts')
 local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local layout = require('rq.layout')
+local limit = require('model.holds.limit')
 local queue_counts = require('rq.queue_counts')
 local numbers = require('runtime.numbers')
 local rate_limits = require('model.rate_limits')
@@ -67,8 +68,7 @@ function dispatch.start(task, claiming)
   -- The token has the turn, since a failover can make the same ticket be claimed twice.
   gate.apply(task, 'start', actor, session .. '.' .. task.id .. '.' .. digits[task.serial] .. '.' .. turn)
   claimed[#claimed + 1] = task
-  local limit = call.limits[handler]
-  if limit and limit.per_minute then rate_limits.count_start(task) end
+  if call.limits[handler] and call.limits[handler].per_minute then rate_limits.count_start(task, handler) end
 end
 
 ---@param task Task
@@ -99,7 +99,7 @@ end
 local function pass_over(task, offer, claimed)
   local owner = checkouts.of(task)
   if task.ticket == 'failed' then
-    cancel_and_retry.reopen(task) -- someone has requeued it through RQ
+    cancel_and_retry.requeue(task)
   elseif owner and owner ~= offer.checkout and not checkouts.allows(owner, task.handler, offer.checkout) then
     tickets.set(task, 'queued', owner)
     records.touch(task)
@@ -108,7 +108,7 @@ local function pass_over(task, offer, claimed)
   elseif task.extra.losses and would_endanger(task, offer.session, claimed) then
     gate.apply(task, 'postpone', gate.ENGINE, call.now + dispatch.POSTPONED)
   else
-    return false
+    return call.limits[task.handler] ~= nil and limit.keeps_back(task)
   end
   return true
 end

@@ -5,6 +5,7 @@ local call = require('runtime.call')
 local constants = require('constants')
 local container_counts = require('model.container_counts')
 local attempt_metrics = require('model.attempt_metrics')
+local feedback = require('model.feedback')
 local hashes = require('runtime.hashes')
 local child_standings = require('model.child_standings')
 local states = require('model.states')
@@ -14,6 +15,8 @@ local states = require('model.states')
 ---@field name string
 ---@field token? string the one that it presents
 ---@field directory? string the id of the one in which it works
+---@field via? string the interface through which a caller came
+---@field checkout? Checkout a caller's
 ---@field is_stock? boolean a plain RQ worker
 
 ---@alias Senders
@@ -52,9 +55,9 @@ local function succeed(task, actor, result)
   if result then hashes.set('result', task.id, result) end
   if task.extra.erred then attempts.set_error(task, nil) end
   task.succeeded = true
-  if task.extra.verify then
+  if task.extra.verify or task.extra.check then
     attempts.close(task, 'completed')
-    return 'verifying'
+    return task.extra.check and 'running' or 'verifying'
   end
   attempt_metrics.count(task, 'completed')
   attempts.drop_claim(task)
@@ -68,9 +71,12 @@ end
 ---@return integer? due
 local function fail(task, actor, failure)
   local extra, retry = task.extra, failure.retry
+  if extra.checks and retry == true then retry = false end -- an error is a check's way to say no
   if task.state ~= 'running' then attempts.adopt(task, actor) end
   if failure.result then hashes.set('result', task.id, failure.result) end
+  local directory = task.directory
   attempts.close(task, 'failed', failure.error, failure.traceback)
+  if extra.checks then task.directory = directory end -- for the history of the task that it checks
   extra.failures = (extra.failures or 0) + 1
   if
     not retry
@@ -99,7 +105,9 @@ local function lose(task, _, loss)
   else
     extra.losses = (extra.losses or 0) + 1
   end
-  return (extra.once or (extra.losses or 0) >= attempts.MOST_LOSSES) and 'failed' or 'ready'
+  if not extra.once and (extra.losses or 0) < attempts.MOST_LOSSES then return 'ready' end
+  if call.tracks_fates then task.token = '' end -- other work may now start because it has failed
+  return 'failed'
 end
 
 ---Ends an attempt at no cost: the next one has the same number.
@@ -120,14 +128,59 @@ local function release(task, _, outcome)
   return 'ready'
 end
 
+---Sends work back for another round, which uses no attempt.
+---@param task Task
+---@return State
+local function start_round(task)
+  local extra = task.extra
+  extra.round, extra.numbered, extra.verdict = (extra.round or 0) + 1, true, nil
+  hashes.set('result', task.id, false)
+  return 'ready'
+end
+
 ---@param task Task
 ---@param actor Actor
----@param notes? string
+---@param rejection {notes?: string, retry?: boolean}
 ---@return State
-local function reject(task, actor, notes)
+local function reject(task, actor, rejection)
+  local notes = rejection.notes or 'Verification failed.'
   task.holder, task.started, task.extra.verdict = actor.name, call.now, 'failed'
-  attempts.close(task, 'rejected', notes or 'Verification failed.')
-  return 'failed'
+  attempts.close(task, 'rejected', notes, nil, { via = actor.via })
+  feedback.add(task, { kind = 'verdict', by = actor.name, text = notes })
+  return rejection.retry and start_round(task) or 'failed'
+end
+
+---@param task Task
+---@param finding {started: integer, directory: string, problem?: string}
+---@return State?
+local function judge_by_check(task, _, finding)
+  local extra, problem = task.extra, finding.problem
+  task.holder, task.started, task.directory = extra.check, finding.started, finding.directory
+  attempts.close(task, problem and 'rejected' or 'checked', problem, nil, { via = 'check' })
+  if task.counts then
+    extra.checked = problem and 'failed' or 'passed'
+    return 'running'
+  elseif not problem then
+    return extra.verify and 'verifying' or 'completed'
+  end
+  feedback.add(task, { kind = 'check', by = extra.check, text = problem })
+  extra.failed_checks = (extra.failed_checks or 0) + 1
+  local has_rounds_left = not extra.once and extra.failed_checks < (extra.rounds or constants.DEFAULT_ROUNDS)
+  return has_rounds_left and start_round(task) or 'failed'
+end
+
+---@param task Task
+---@param actor Actor
+---@param cause {reason?: string, by_rule?: 'own'|'container'}
+local function skip(task, actor, cause)
+  if actor.token and task.state == 'running' then
+    attempts.close(task, 'skipped', nil, nil, { reason = cause.reason })
+  else
+    attempts.revoke(task, 'skipped')
+  end
+  if task.extra.verdict then container_counts.drop_verdict(task) end
+  hashes.set('result', task.id, false)
+  task.extra.by_rule = cause.by_rule
 end
 
 ---@param task Task
@@ -147,6 +200,14 @@ local events = {
     by = 'engine',
     on = 'leaf',
     to = set('ready', 'scheduled', 'pending'),
+    effect = function() return 'ready' end,
+  },
+  -- It has got past the holds before a limit's, and is asked about that again.
+  admit = {
+    from = set('pending', 'ready'),
+    by = 'engine',
+    on = 'leaf',
+    to = set('ready', 'pending'),
     effect = function() return 'ready' end,
   },
   withdraw = { from = states.is_offered, by = 'engine', on = 'leaf', to = set('pending') },
@@ -188,7 +249,7 @@ local events = {
     from_lapsed = AFTER_A_LAPSE,
     by = 'claimant',
     on = 'leaf',
-    to = set('completed', 'verifying'),
+    to = set('completed', 'verifying', 'running'), -- the last while it is checked
     goal = 'completed',
     verb = 'be completed',
     effect = succeed,
@@ -213,15 +274,38 @@ local events = {
     effect = release,
   },
 
-  -- Verdicts
+  -- Signals
 
+  receive = {
+    from = set('pending'),
+    by = 'engine',
+    on = 'leaf',
+    to = set('completed', 'verifying'),
+    effect = function(task, _, signal) return succeed(task, { role = 'engine', name = signal.by }, signal.payload) end,
+  },
+  expire = {
+    from = set('pending'),
+    by = 'engine',
+    on = 'leaf',
+    to = set('failed'),
+    effect = function(task, _, problem) attempts.set_error(task, problem) end,
+  },
+
+  -- Checks and verdicts
+
+  judge_by_check = {
+    from = set('running'),
+    by = 'engine',
+    to = set('completed', 'verifying', 'ready', 'failed', 'running'),
+    effect = judge_by_check,
+  },
   verify = {
     from = set('verifying'),
     by = 'anyone',
     to = set('completed'),
     effect = function(task) task.extra.verdict = 'verified' end,
   },
-  reject = { from = set('verifying'), by = 'anyone', to = set('failed'), effect = reject },
+  reject = { from = set('verifying'), by = 'anyone', to = set('failed', 'ready'), effect = reject },
   -- Its method has gone, so it needs no verdict.
   waive = { from = set('verifying'), by = 'anyone', to = set('completed') },
   -- Its method has changed or its verdict was taken back, so it needs another.
@@ -241,6 +325,14 @@ local events = {
     to = set('cancelled'),
     goal = 'cancelled',
     effect = function(task) attempts.revoke(task, 'cancelled') end,
+  },
+  skip = {
+    from = set('pending', 'scheduled', 'ready', 'running', 'verifying', 'failed', 'cancelled'),
+    by = 'anyone',
+    on = 'leaf',
+    to = set('skipped'),
+    goal = 'skipped',
+    effect = skip,
   },
   retry = {
     from = states.has_ended,

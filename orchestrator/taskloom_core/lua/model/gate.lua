@@ -5,10 +5,13 @@ local call = require('runtime.call')
 local container_counts = require('model.container_counts')
 local continuations = require('runtime.continuations')
 local events = require('model.events')
+local fates = require('model.fates')
+local followers = require('model.followers')
 local holds = require('model.holds')
 local message_names = require('model.message_names')
 local records = require('model.records')
 local child_standings = require('model.child_standings')
+local scratch = require('runtime.scratch')
 local states = require('model.states')
 local tickets = require('rq.tickets')
 
@@ -18,14 +21,15 @@ local gate = { reads = {} }
 local ENGINE = { role = 'engine', name = '' }
 gate.ENGINE = ENGINE
 
-local releases, recount, touch = states.releases_dependents, container_counts.recount, records.touch
+local recount, touch, has_ended = container_counts.recount, records.touch, states.has_ended
 
 local WAY_OUT = {
   running = 'Someone has already started it.',
   verifying = 'Its work is done and awaits a verdict.',
-  completed = 'Reset it to do it again.',
-  failed = 'Retry it first, or delete it.',
-  cancelled = 'Retry it first.',
+  completed = 'Reset it to do it again, with resetTaskExecution or `taskloom retry --reset`.',
+  failed = 'Retry it first, or skip it.',
+  cancelled = 'Retry it first, or skip it.',
+  skipped = 'Retry it first.',
 }
 
 ---@param task Task
@@ -104,6 +108,63 @@ for _, event in pairs(events) do
   ONLY_TARGET[event] = not next(event.to, first) and first or nil
 end
 
+---Tells a task's dependents and its container of its fate.
+---@param task Task
+---@param before Fate
+---@param fate Fate
+---@param actor Actor
+local function tell_fate(task, before, fate, actor)
+  local watchers = holds.fate_watchers
+  for i = 1, #watchers do
+    watchers[i](task, before, fate, actor)
+  end
+  if call.automation then followers.tell(task, 'fate', before, actor) end
+end
+
+---A step. Any fate but that of a plain success is told in this way, once the operation's other steps are done.
+---@param id string
+function gate.review_fate(id)
+  local task = records.find(id)
+  if not task or scratch.marked('doomed', id) then return end
+  if task.counts and child_standings.state_of(task) ~= task.state then return end -- it comes here again once settled
+  local before, fate, parent = fates.told(task), fates.of(task), records.parent(task)
+  if fate == before then return end
+  task.extra.fate = fate ~= 'open' and fate or nil
+  records.announce(task)
+  tell_fate(task, before, fate, ENGINE)
+  if parent then
+    fates.count_child(parent, before, -1)
+    fates.count_child(parent, fate, 1)
+    recount(task)
+    recount(parent)
+  end
+end
+
+---Has a task's fate told, if it has changed.
+---@param task Task
+function gate.follow_fate(task)
+  if fates.of(task) ~= fates.told(task) then continuations.later(gate.review_fate, task.id) end
+end
+
+---@param task Task one that has just completed, or ceased to be completed
+---@param actor Actor
+local function tell_completion(task, actor)
+  local before, parent = task.extra.fate, task.state ~= 'completed' and records.parent(task)
+  if task.state ~= 'completed' then
+    tell_fate(task, 'done', 'open', actor)
+    container_counts.revive(parent)
+    return
+  end
+  if before then
+    task.extra.fate, parent = nil, records.parent(task)
+    if parent then
+      fates.count_child(parent, before, -1)
+      recount(parent)
+    end
+  end
+  tell_fate(task, before or 'open', 'done', actor)
+end
+
 ---@param task Task
 ---@param name string an event of events.lua
 ---@param actor Actor
@@ -132,20 +193,21 @@ function gate.apply(task, name, actor, detail)
     return
   end
 
-  local extra = task.extra
-  if extra.held_by then holds.release(task) end
-  if to == 'ready' and (task.waits > 0 or holds.asks_every_task or next(extra)) then
-    to, due = holds.place(task, name == 'restore' and 'time' or nil)
+  local is_plain = not next(task.extra)
+  if not is_plain and task.extra.held_by then holds.release(task) end
+  if to == 'ready' and (not is_plain or task.waits > 0 or holds.asks_every_task or call.limits[task.handler]) then
+    to, due = holds.place(task, (name == 'restore' or name == 'admit') and 'time' or nil)
+    is_plain = false
   end
   task.state, task.changed, task.due = to, call.now, due or 0
   if task.handler ~= '' and not counts then tickets.follow(task, actor) end
+  if not is_plain or call.automation then followers.tell(task, name, from, actor) end
   if to == 'deleted' then return end -- its deletion has already taken it out of the graph
-  if releases[to] ~= releases[from] then
-    local watchers = holds.release_watchers
-    for i = 1, #watchers do
-      watchers[i](task, releases[to] == true, actor)
-    end
-    if releases[from] then container_counts.revive(records.parent(task)) end
+  if to == 'completed' and is_plain then
+    tell_fate(task, 'open', 'done', actor)
+  elseif not is_plain or has_ended[to] or has_ended[from] then
+    if (to == 'completed') ~= (from == 'completed') then tell_completion(task, actor) end
+    gate.follow_fate(task)
   end
   if not counts then recount(task) end
 end
@@ -154,7 +216,11 @@ end
 ---@param task Task
 ---@return boolean has_moved
 function gate.offer(task)
-  if task.state ~= 'pending' or task.waits > 0 or task.counts then return false end
+  if task.waits > 0 then return false end
+  if task.counts or task.state ~= 'pending' or task.extra.held_by then
+    followers.tell(task, 'unblock', task.state, ENGINE)
+    return false
+  end
   gate.apply(task, 'offer', ENGINE)
   return task.state ~= 'pending'
 end
@@ -163,8 +229,10 @@ end
 ---@param task Task
 function gate.reconsider(task)
   if states.is_offered[task.state] and not task.counts then gate.apply(task, 'withdraw', ENGINE) end
+  if task.state ~= 'pending' or task.counts then return end
   if task.extra.held_by then holds.release(task) end
-  gate.offer(task)
+  task.due = 0
+  if not gate.offer(task) then recount(task) end
 end
 
 ---Brings a container's state in line with its counts.
@@ -173,9 +241,13 @@ function gate.settle(id)
   local task = records.find(id)
   if not task or not task.counts then return end
   task.unsettled = false
-  if child_standings.state_of(task) == task.state then return end
+  if child_standings.state_of(task) == task.state then
+    followers.tell(task, 'settle', task.state, ENGINE)
+    gate.follow_fate(task)
+    return
+  end
   gate.apply(task, 'settle', ENGINE)
-  if releases[task.state] then continuations.report('auto_completed', id) end
+  if task.state == 'completed' then continuations.report('auto_completed', id) end
 end
 
 ---Out: each event's states and senders, for the docs.

@@ -12,11 +12,14 @@ local records = require('model.records')
 ---@field place fun(task: Task): State?, integer?
 ---@field release? fun(task: Task) A task that it kept pending no longer is, for whatever reason. Undoes what `place` arranged.
 ---@field explain fun(task: Task): string Why it is held, and the way out, as it would follow "t7 can't start: ".
----@field on_release_change? fun(task: Task, is_released: boolean, actor: Actor) Any task has begun or ceased to release its dependents.
+---@field expire? fun(task: Task) The time has come that `place` gave with `pending`.
+---@field on_fate? FateWatcher
+
+---@alias FateWatcher fun(task: Task, before: Fate, fate: Fate, actor: Actor) Any task's fate has changed.
 
 local holds = {
-  ---@type (fun(task: Task, is_released: boolean, actor: Actor))[]
-  release_watchers = {},
+  ---@type FateWatcher[]
+  fate_watchers = {},
   ---@type table<string, true> the texts that some hold goes by
   texts = {},
   asks_every_task = false,
@@ -37,7 +40,7 @@ function holds.use(found)
     if hold.text then
       holds.texts[hold.text], holds.asks_every_task = true, true
     end
-    holds.release_watchers[#holds.release_watchers + 1] = hold.on_release_change
+    holds.fate_watchers[#holds.fate_watchers + 1] = hold.on_fate
   end
 end
 
@@ -58,6 +61,9 @@ function holds.release(task)
   records.touch(task)
   if hold and hold.release then hold.release(task) end
 end
+
+---@param task Task
+function holds.expire(task) by_name[task.extra.held_by].expire(task) end
 
 ---Where a task that is about to be ready goes.
 ---@param task Task

@@ -6,8 +6,6 @@ local hashes = require('runtime.hashes')
 local memory_pressure = {}
 
 local MARGIN, LEAST_MARGIN = 0.2, 16 * 1048576
-local NO_STARTS = { concurrency = 0 }
-local EVERY_HANDLER_HELD = setmetatable({}, { __index = function() return NO_STARTS end })
 
 function memory_pressure.measure()
   local info = redis.pcall('INFO', 'memory')
@@ -17,7 +15,5 @@ function memory_pressure.measure()
   local overfull = most > 0 and used > most + math.max(most * MARGIN, LEAST_MARGIN) and '1'
   if overfull ~= call.overfull then hashes.set('meta', 'overfull', overfull) end
 end
-
-function memory_pressure.hold_workers() call.limits = EVERY_HANDLER_HELD end
 
 return memory_pressure

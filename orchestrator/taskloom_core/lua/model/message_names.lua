@@ -3,14 +3,21 @@ local hashes = require('runtime.hashes')
 
 local message_names = {}
 
----The start of a text's first line, cut between UTF-8 characters.
+---The start of a text, cut between UTF-8 characters.
+---@param text string
+---@param bytes integer
+---@return string
+function message_names.cut(text, bytes)
+  if #text <= bytes then return text end
+  return string.gsub(string.sub(text, 1, bytes + 1), '[%z\1-\127\192-\255][\128-\191]*$', '') .. '...'
+end
+
+---The same of its first line.
 ---@param text string
 ---@param bytes integer
 ---@return string
 function message_names.brief(text, bytes)
-  local line = string.match(string.sub(text, 1, bytes + 1), '^[^\n]*')
-  if #line <= bytes then return line end
-  return string.gsub(line, '[%z\1-\127\192-\255][\128-\191]*$', '') .. '...'
+  return message_names.cut(string.match(string.sub(text, 1, bytes + 1), '^[^\n]*'), bytes)
 end
 
 ---@param task Task

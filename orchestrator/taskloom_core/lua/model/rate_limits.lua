@@ -15,19 +15,31 @@ local MINUTE = 60000
 ---@return integer? wait if the rate is what limits that, how soon another may start after those
 function rate_limits.allowance(handler)
   local limit, allowed = call.limits[handler], math.huge
+  if call.overfull then return 0 end -- see memory_pressure.lua
   if not limit then return allowed end
   if limit.concurrency then allowed = limit.concurrency - queue_counts.running(handler) end
   if not limit.per_minute then return allowed end
-  local key, since = keys.of('starts', handler), '(' .. numbers.text(call.now - MINUTE)
-  local left = limit.per_minute - direct.call('ZCOUNT', key, since, '+inf')
-  if left > 0 and left > allowed then return allowed end
+  local left, wait = rate_limits.left_this_minute(handler, limit.per_minute, allowed)
+  return wait and left or allowed, wait
+end
+
+---@param name string a handler, or an allowance of shared_limits.lua
+---@param per_minute integer
+---@param wanted number
+---@return integer left
+---@return integer? wait unless more are left than are wanted
+function rate_limits.left_this_minute(name, per_minute, wanted)
+  local key, since = keys.of('starts', name), '(' .. numbers.text(call.now - MINUTE)
+  local left = per_minute - direct.call('ZCOUNT', key, since, '+inf')
+  if left > 0 and left > wanted then return left end
   local oldest = direct.call('ZRANGEBYSCORE', key, since, '+inf', 'WITHSCORES', 'LIMIT', math.max(0, -left), 1)
   return math.max(0, left), math.min(MINUTE, (oldest[2] or call.now) + MINUTE - call.now)
 end
 
 ---@param task Task one that has just started
-function rate_limits.count_start(task)
-  local key = keys.of('starts', task.handler)
+---@param name string
+function rate_limits.count_start(task, name)
+  local key = keys.of('starts', name)
   writes.batch('ZADD', key, call.clock, task.token)
   writes.queue('ZREMRANGEBYSCORE', key, '-inf', numbers.text(call.now - MINUTE))
   writes.queue('PEXPIRE', key, 2 * MINUTE)

@@ -82,7 +82,7 @@ local function encode_container(container, counts)
   -- stylua: ignore
   local text = row[TEXT_BEFORE_COUNTS] .. digits[counts.pending] .. ',' .. digits[counts.ready] .. ','
     .. digits[counts.running] .. ',' .. digits[counts.paused] .. ',' .. digits[counts.failed] .. ','
-    .. digits[counts.completed] .. ',' .. digits[counts.cancelled] .. ']]'
+    .. digits[counts.completed] .. ',' .. digits[counts.cancelled] .. ',' .. digits[counts.skipped] .. ']]'
   row[TEXT] = text
   remember(container.id, row)
   return text
@@ -94,7 +94,7 @@ function record_text.counts(counts)
   -- stylua: ignore
   return {
     pending = counts[1], ready = counts[2], running = counts[3], paused = counts[4], failed = counts[5],
-    completed = counts[6], cancelled = counts[7],
+    completed = counts[6], cancelled = counts[7], skipped = counts[8],
   }
 end
 

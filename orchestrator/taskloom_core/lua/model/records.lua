@@ -41,6 +41,7 @@ local state_index = require('model.state_index')
 ---@field is_sampled? boolean RQ is to list its ticket as finished.
 ---@field is_off_queue? boolean Its queued ticket is not in RQ's list.
 ---@field had_due_date? integer
+---@field side_lane? string the one that it is stored in
 ---@field position? integer among its container's children
 
 ---What most tasks lack. First come the options that the user set, then what the engine remembers.
@@ -52,6 +53,36 @@ local state_index = require('model.state_index')
 ---@field due_at? integer
 ---@field verify? true It has a verification method.
 ---@field sources? true Its params refer to results.
+---@field allow_failure? true
+---@field run_when? 'finished'|'failed'
+---@field assignee? string
+---@field verifier? 'human'
+---@field check? string the handler that checks its work
+---@field rounds? integer how often that may send it back
+---@field check_timeout? integer
+---@field signal? string the one that it waits for
+---@field signal_timeout? integer
+---@field fate? Fate what its dependents have been told, unless its state says that
+---@field dead? integer how many of its `waits` will never be over by themselves
+---@field failed_dependencies? integer only if it runs when one has failed
+---@field needless_dependencies? integer those that a rule has skipped
+---@field stuck? integer how many of a container's children will never finish by themselves
+---@field skipped? true a container that was skipped as a whole
+---@field by_rule? 'own'|'container' whose rule skipped it
+---@field checked? 'passed'|'failed' a container's check
+---@field check_task? string the task that is checking it
+---@field checks? string the task that it is checking
+---@field failed_checks? integer
+---@field round? integer how often its work has been sent back
+---@field feedback? true
+---@field questions? integer how many of its questions are open
+---@field asked_by? string the task that waits for its answer
+---@field is_question? true
+---@field is_hook? true
+---@field signals? integer how many a main task's group has been sent
+---@field signal_bytes? integer
+---@field permits? string[] the allowances of which it has a part
+---@field parked? {allowance: string, priority: integer, place: integer} where it waits for another
 ---@field checkout? string the one that submitted it, unless that is its root's
 ---@field group? string a main task's name for its group
 ---@field last_order? integer the highest `order` in a main task's group
@@ -134,7 +165,9 @@ local function parse(id, text)
     standing = LEAF_STANDING[state] or (row[8] > 0 and 'running' or 'ready'),
     touched = false,
   }
-  if counts then task.standing = child_standings.of(task) end
+  if next(row[17]) then
+    task.standing, task.side_lane = child_standings.of(task), state_index.side_lane_of(task)
+  end
   task.lane = lane_of(task)
   return task
 end
@@ -178,6 +211,17 @@ function records.get(id)
   local task = find(id)
   if not task then call.refuse('not_found', 'There is no task t' .. id .. ' in this workspace.') end
   return task --[[@as Task]]
+end
+
+---Refuses a check, which is a task only so that workers can run it.
+---@param id string
+---@return Task
+function records.get_ordinary(id)
+  local task = records.get(id)
+  if task.extra.checks then
+    call.refuse('conflict', 't' .. id .. ' is the check of t' .. task.extra.checks .. '. Act on that task instead.')
+  end
+  return task
 end
 
 ---@param name string a group's name, or its main task's id

@@ -51,7 +51,7 @@ function result_positions.check_dependent(dependent, container_id)
         call.refuse(
           'conflict',
           string.format(
-            '%s refers to a position in the result of %s, which would shift without %s. Cancel it instead, which keeps its place, or change that reference.',
+            '%s refers to a position in the result of %s, which would shift without %s. Skip it instead, which keeps its place, or change that reference.',
             message_names.of(dependent),
             message_names.of(records.get(container_id)),
             message_names.of(leaving)

@@ -71,22 +71,54 @@ function sessions.held(session)
   return held, last_turn
 end
 
----A handler's limit is the strictest that any live session declares.
+---@alias DeclaredLimit {handlers?: string[], by?: string, concurrency?: integer, per_minute?: integer}
+
+---@param limit table
+---@param declared DeclaredLimit
+local function tighten(limit, declared)
+  for _, name in ipairs({ 'concurrency', 'per_minute' }) do
+    limit[name] = declared[name] and math.min(declared[name], limit[name] or declared[name]) or limit[name]
+  end
+end
+
+---@param by_session table<string, table<string, DeclaredLimit>>
+---@return table<string, Limit> # by handler
+local function merge_limits(by_session)
+  local merged, shared, handlers_of = {}, {}, {}
+  for _, limits in pairs(by_session) do
+    for name, declared in pairs(limits) do
+      local into = declared.handlers and shared or merged
+      into[name] = into[name] or { name = declared.handlers and name }
+      into[name].by, handlers_of[name] = into[name].by or declared.by, handlers_of[name] or {}
+      tighten(into[name], declared)
+      for _, handler in ipairs(declared.handlers or {}) do
+        handlers_of[name][handler] = true
+      end
+    end
+  end
+  for name, limit in pairs(shared) do
+    for handler in pairs(handlers_of[name]) do
+      merged[handler] = merged[handler] or {}
+      merged[handler].shared = merged[handler].shared or {}
+      table.insert(merged[handler].shared, limit)
+      -- Those by a param come first, so that no one value fills the line for a limit that all share.
+      table.sort(
+        merged[handler].shared,
+        function(a, b) return (a.by and 'a' or 'b') .. a.name < (b.by and 'a' or 'b') .. b.name end
+      )
+    end
+  end
+  return merged
+end
+
+---A limit is the strictest that any live session declares.
 ---@param session string
----@param declared? table<string, Limit>
+---@param declared? table<string, DeclaredLimit>
 function sessions.declare_limits(session, declared)
   local by_session = cjson.decode(hashes.get('meta', 'declared_limits') or '{}')
   if not by_session[session] and not declared then return end
   by_session[session] = declared
-  local merged = {}
-  for _, limits in pairs(by_session) do
-    for handler, limit in pairs(limits) do
-      merged[handler] = merged[handler] or {}
-      for name, value in pairs(limit) do
-        merged[handler][name] = math.min(value, merged[handler][name] or value)
-      end
-    end
-  end
+  local merged = merge_limits(by_session)
   hashes.set('meta', 'declared_limits', next(by_session) ~= nil and cjson.encode(by_session))
   hashes.set('meta', 'limits', next(merged) ~= nil and cjson.encode(merged))
 end

@@ -3,7 +3,7 @@
 -- The index is one sorted set, so one command moves all of a call's tasks. A task's score is its lane's number and then
 -- its root, and its member is its root and then its id. So it pages and counts both the workspace and any single group.
 --
--- The lanes `groups` and `tag:NAME` are sorted sets of their own, with the same members and no scores.
+-- The lanes `groups`, `tag:NAME` and the side lanes are sorted sets of their own, with the same members and no scores.
 local constants = require('constants')
 local direct = require('runtime.direct')
 local keys = require('runtime.keys')
@@ -15,18 +15,20 @@ local text, LANE_WIDTH = numbers.text, constants.LANE_WIDTH
 
 local AGENT = { 'ready:agent:1', 'ready:agent:2', 'ready:agent:3' }
 local WORKER = { 'ready:worker:1', 'ready:worker:2', 'ready:worker:3' }
-state_index.AGENT, state_index.WORKER = AGENT, WORKER
+local ASSIGNED = { 'ready:assigned:1', 'ready:assigned:2', 'ready:assigned:3' }
+state_index.AGENT, state_index.WORKER, state_index.ASSIGNED = AGENT, WORKER, ASSIGNED
 
 ---@type table<State, string[]>
 state_index.LANES_OF = {
-  pending = { 'pending', 'pending:outside', 'pending:held' },
+  pending = { 'pending', 'pending:outside', 'pending:held', 'pending:signal', 'pending:limit' },
   scheduled = { 'scheduled' },
-  ready = { AGENT[1], WORKER[1], AGENT[2], WORKER[2], AGENT[3], WORKER[3] },
-  running = { 'running', 'running:container' },
+  ready = { AGENT[1], WORKER[1], ASSIGNED[1], AGENT[2], WORKER[2], ASSIGNED[2], AGENT[3], WORKER[3], ASSIGNED[3] },
+  running = { 'running', 'running:container', 'running:asking' },
   verifying = { 'verifying' },
   completed = { 'completed' },
-  failed = { 'failed', 'failed:container' },
+  failed = { 'failed', 'failed:container', 'failed:allowed' },
   cancelled = { 'cancelled' },
+  skipped = { 'skipped' },
 }
 
 ---Each lane's lowest score. Adding a task's root gives its own.
@@ -37,21 +39,41 @@ for number, lane in ipairs(constants.LANES) do
 end
 state_index.START = START
 
-local OF_CONTAINER = { running = 'running:container', failed = 'failed:container' }
+local OF_HOLD = { signal = 'pending:signal', limit = 'pending:limit' }
 
 ---@param task Task
 ---@return string|false
 function state_index.lane_of(task)
-  local state = task.state
-  if state == 'ready' then
-    return (task.handler == '' and AGENT or WORKER)[task.priority]
+  local state, extra = task.state, task.extra
+  if state == 'running' then
+    if task.counts then return extra.held_by and state or 'running:container' end
+    return extra.questions and task.handler == '' and 'running:asking' or state
+  elseif state == 'ready' then
+    return (task.handler ~= '' and WORKER or extra.assignee and ASSIGNED or AGENT)[task.priority]
   elseif state == 'pending' then
-    return task.extra.held_by and 'pending:held' or task.extra.outside and 'pending:outside' or state
+    if extra.held_by then return OF_HOLD[extra.held_by] or 'pending:held' end
+    return extra.outside and 'pending:outside' or state
+  elseif state == 'failed' then
+    return extra.fate == 'excused' and 'failed:allowed' or task.counts and 'failed:container' or state
   end
-  return task.counts and OF_CONTAINER[state] or state ~= 'deleted' and state
+  return state ~= 'deleted' and state
 end
 
----@param lane string `groups`, or `tag:` and a tag
+---@param assignee string
+---@param priority integer
+---@return string
+function state_index.lane_for(assignee, priority) return 'for:' .. priority .. ':' .. assignee end
+
+---A second lane, for a task that is ready for one assignee, or that waits for a signal.
+---@param task Task
+---@return string?
+function state_index.side_lane_of(task)
+  local extra = task.extra
+  if extra.assignee and task.state == 'ready' then return state_index.lane_for(extra.assignee, task.priority) end
+  return extra.held_by == 'signal' and 'signal:' .. extra.signal or nil
+end
+
+---@param lane string one that has a sorted set of its own
 ---@return string
 function state_index.key(lane) return keys.of('lane', lane) end
 

@@ -1,12 +1,14 @@
 -- The user's text beside a task, which the engine stores and hands back unread; and its tag index and notes.
 local call = require('runtime.call')
 local constants = require('constants')
+local group_signals = require('model.group_signals')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
 local message_names = require('model.message_names')
 local numbers = require('runtime.numbers')
 local records = require('model.records')
 local state_index = require('model.state_index')
+local task_keys = require('model.task_keys')
 local writes = require('runtime.writes')
 
 local texts = {}
@@ -73,15 +75,21 @@ end
 ---@param task Task
 function texts.delete(task)
   texts.unindex_tags(task)
+  task_keys.remove(task)
   for _, name in ipairs(constants.TEXTS) do
-    writes.batch('HDEL', keys.named[name], task.id)
+    hashes.delete(name, task.id)
   end
+  for _, rare in ipairs(constants.RARE_TEXTS) do
+    if task.extra[rare[2]] then hashes.delete(rare[1], task.id) end
+  end
+  if task.extra.signals then group_signals.clear(task) end
   local origin = hashes.get('origin', task.id)
   if origin then
     hashes.set('origins', origin, false)
     hashes.set('origin', task.id, false)
   end
-  if task.extra.history then writes.batch('DEL', '', keys.of('history', task.id)) end
+  -- In order, since this very call may have added to it.
+  if task.extra.history then writes.queue('DEL', keys.of('history', task.id)) end
   if task.extra.notes then writes.batch('DEL', '', keys.of('notes', task.id)) end
 end
 

@@ -1,8 +1,9 @@
--- Time passing: scheduled tasks come due, and agents' leases lapse.
+-- Time passing: scheduled tasks come due, agents' leases lapse, and holds expire.
 local call = require('runtime.call')
 local direct = require('runtime.direct')
 local gate = require('model.gate')
 local hashes = require('runtime.hashes')
+local holds = require('model.holds')
 local keys = require('runtime.keys')
 local records = require('model.records')
 
@@ -48,7 +49,9 @@ function timers.fire(resumed)
     local task = records.get(id)
     if task.extra.lease then
       lapse(task, resumed)
-    else
+    elseif task.extra.held_by then
+      holds.expire(task)
+    elseif task.state == 'scheduled' then
       gate.apply(task, 'come_due', gate.ENGINE)
     end
   end

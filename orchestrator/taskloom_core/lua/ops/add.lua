@@ -6,10 +6,13 @@
 --            That is for an imported task with too many for one step, whose row comes later and is `linked`.
 --   rows     {index, parent, waits, priority, handler, title, params, rest}, parents first. `parent` is an index, or
 --            -1. `waits` counts dependencies within the plan. `rest` may hold more (its options), texts, outside and
---            container; and for an imported task, group and past.
+--            container; and for an imported task, group, past and fates (how many of its dependencies within the
+--            file have each, in place of `waits`).
 --   edges    task, dependency, task, dependency, ... as indexes
+local add_before = require('ops.add_before')
 local add_imported = require('ops.add_imported')
 local attempts = require('model.attempts')
+local automation = require('model.automation')
 local call = require('runtime.call')
 local checkouts = require('model.checkouts')
 local containers = require('model.containers')
@@ -17,15 +20,20 @@ local continuations = require('runtime.continuations')
 local cycles = require('model.cycles')
 local dependencies = require('model.holds.dependencies')
 local direct = require('runtime.direct')
+local fates = require('model.fates')
 local gate = require('model.gate')
+local guards = require('model.guards')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
 local keys = require('runtime.keys')
 local message_names = require('model.message_names')
 local numbers = require('runtime.numbers')
 local records = require('model.records')
+local reopening = require('model.reopening')
+local schedules = require('model.schedules')
 local scratch = require('runtime.scratch')
-local states = require('model.states')
+local task_keys = require('model.task_keys')
+local task_options = require('model.task_options')
 local task_views = require('reads.task_views')
 local texts = require('model.texts')
 local writes = require('runtime.writes')
@@ -40,8 +48,17 @@ function add.check_outside(number)
   local ids = hashes.decode('scratch', 'chunk:' .. number).outside
   hashes.preload('tasks', ids)
   for _, id in ipairs(ids) do
-    cycles.forbid_finish(records.get(id))
+    cycles.forbid_finish(records.get_ordinary(id))
   end
+end
+
+---@param task Task a new one
+---@param fate Fate
+---@param count integer how many of its dependencies have that
+local function count_dependency(task, fate, count)
+  local waits, dead = fates.count_dependency(task, fate, count)
+  task.waits = task.waits + waits
+  if dead > 0 then fates.add(task, 'dead', dead) end
 end
 
 ---Whatever only some rows have.
@@ -49,24 +66,39 @@ end
 ---@param rest table
 ---@param args table
 local function add_rest(task, rest, args)
-  if rest.linked then task.waits = task.waits + (scratch.marked('waits:', task.id) or 0) end
+  for fate, count in pairs(rest.linked and cjson.decode(scratch.marked('fates:', task.id) or '{}') or NONE) do
+    count_dependency(task, fate, count)
+  end
   if rest.texts then
     texts.set(task, rest.texts)
     if rest.texts.tags then texts.index_tags(task) end
+    if rest.texts.key then task_keys.add(task, rest.texts.key) end
   end
+  task_options.complete(task)
   for _, id in ipairs(rest.outside or NONE) do
     local dependency = records.get(id)
     dependencies.link(task, dependency)
-    if not states.releases_dependents[dependency.state] then task.waits = task.waits + 1 end
+    count_dependency(task, fates.told(dependency), 1)
+  end
+  for fate, count in pairs(rest.fates or NONE) do
+    count_dependency(task, fate, count)
   end
   if rest.group then
     containers.name_group(task, rest.group ~= '' and rest.group or nil)
   elseif rest.container and task.parent == '' then
     task.extra.last_order = args.count - 1
     containers.name_group(task, args.again and message_names.brief(args.name, 100) .. '-' .. task.id or args.name)
-    if args.name then set('fingerprints', task.id, args.fingerprint) end
+    if args.fingerprint then set('fingerprints', task.id, args.fingerprint) end
   end
   if rest.container then containers.make_container(task) end
+end
+
+---@param parent Task
+---@param ids string[]
+---@param args table
+local function list_children(parent, ids, args)
+  containers.list_children(parent, ids)
+  if args.before and parent.id == args.parent then add_before.note_new(ids) end
 end
 
 ---@param rows any[][]
@@ -79,7 +111,7 @@ local function add_rows(rows, args, first)
     local row = rows[i]
     local rest = row[8]
     if row[2] ~= parent_index then
-      if parent then containers.list_children(parent, siblings) end
+      if parent then list_children(parent, siblings, args) end
       parent_index, siblings = row[2], {}
       parent = records.find(row[2] >= 0 and format('%d', first + row[2]) or args.parent or '')
     end
@@ -90,6 +122,7 @@ local function add_rows(rows, args, first)
       local not_before = parent.extra.not_before
       task.order, siblings[#siblings + 1] = args.first_order + row[1], id
       if parent.waits > 0 then task.waits = task.waits + 1 end
+      if parent.extra.dead == parent.waits then fates.add(task, 'dead', 1) end
       if not_before and not (rest and rest.past) then
         task.extra.not_before = math.max(not_before, task.extra.not_before or 0)
       end
@@ -103,9 +136,11 @@ local function add_rows(rows, args, first)
       add_imported.restore(task, rest.past)
     elseif task.waits == 0 then
       gate.offer(task)
+    elseif task.extra.dead then
+      gate.follow_fate(task)
     end
   end
-  if parent then containers.list_children(parent, siblings) end
+  if parent then list_children(parent, siblings, args) end
 end
 
 ---@param edges integer[]
@@ -142,14 +177,15 @@ end
 ---@param id string
 ---@param needs string[]
 local function link_ahead(id, needs)
-  local waits = (scratch.marked('waits:', id) or 0) + 0
+  local counted = cjson.decode(scratch.marked('fates:', id) or '{}')
   hashes.preload('tasks', needs)
   id_lists.extend('dependencies', id, needs, 1, #needs)
   for _, need in ipairs(needs) do
     id_lists.append('dependents', need, id)
-    if not states.releases_dependents[records.get(need).state] then waits = waits + 1 end
+    local fate = fates.told(records.get(need))
+    counted[fate] = (counted[fate] or 0) + 1
   end
-  set('scratch', 'waits:' .. id, numbers.text(waits))
+  set('scratch', 'fates:' .. id, cjson.encode(counted))
 end
 
 ---@param number integer
@@ -209,10 +245,11 @@ end
 ---@type Phase
 local function check(args, outcome)
   local existing = args.name and hashes.get('groups', args.name)
-  args.again = args.again and existing and true or nil
-  if existing and not args.again then
-    require_same_plan(records.get(existing), args)
-    outcome.first, outcome.repeated, args.inline = tonumber(existing), true, nil
+  args.again, outcome.no_run =
+    (args.again and existing or args.tick) and true or nil, args.tick and schedules.check_tick(args.tick)
+  if outcome.no_run or existing and not args.again then
+    if not outcome.no_run then require_same_plan(records.get(existing or ''), args) end
+    outcome.first, outcome.repeated, args.inline = outcome.no_run and 0 or tonumber(existing), true, nil
     if args.stage then writes.queue('UNLINK', keys.of('stage', args.stage)) end
     return
   end
@@ -223,10 +260,14 @@ local function check(args, outcome)
   containers.require_depth(args.levels)
   if args.group then args.parent = records.group(args.group).id end
   if args.parent then
-    local parent = records.get(args.parent)
+    local parent = records.get_ordinary(args.parent)
     gate.require_claim(parent, args.token)
+    if guards.is_agent(args) then guards.check_work(parent, 'split it') end
+    if parent.extra.held_by == 'check' and not parent.counts then gate.require_unheld(parent, 'take subtasks') end
     containers.require_open(parent, args.levels, args.token)
+    if call.tracks_fates then reopening.check(parent) end
   end
+  if args.before then add_before.check(args) end
   for _, number in ipairs(args.checked) do
     continuations.push(add.check_outside, number)
   end
@@ -237,6 +278,7 @@ local function search_for_cycle(args, outcome)
   if args.parent and args.checked[1] and not outcome.repeated then
     cycles.search('f' .. args.parent, 'the new subtask')
   end
+  if args.before then add_before.search_for_cycle(args) end
 end
 
 ---Makes a task a container, which ends its attempt if it has one.
@@ -262,21 +304,34 @@ local function store(args, outcome)
   if parent and not parent.counts then split(parent, args) end
   outcome.first, args.first_order = last + 1, parent and containers.take_orders(parent, args.count) or 0
   args.owner = checkouts.register(args.checkout) or parent and checkouts.of(parent)
+  if args.tick then args.owner = schedules.take_tick(args.tick, numbers.text(last + 1)) end
   continuations.push(add.add_chunk, 1)
 end
 
 ---In: count, chunks, checked (the chunks with outside references), inline or stage, levels, checkout. For a named group:
 ---name, fingerprint, has_handlers, again, and alike for a main task that the caller has found to be this plan's. To add
----to a stored task: parent or group, and token.
+---to a stored task: parent or group, and any of token, via and before. For a schedule's run: tick. With needs_fates if
+---any task has runWhen or allowFailure.
 ---Out: the first id, the group's name, repeated if that was there already, and with `show` the first task.
 ---@type Operation
 add.operations.add = {
-  phases = { check, search_for_cycle, store },
+  phases = {
+    check,
+    search_for_cycle,
+    function(args, outcome)
+      if args.needs_fates and not outcome.repeated then automation.track_fates() end
+    end,
+    store,
+    function(args)
+      if args.before then add_before.apply(args) end
+    end,
+  },
   reply = function(outcome, args)
     local first = records.find(numbers.text(outcome.first))
     return {
       first = outcome.first,
       repeated = outcome.repeated,
+      no_run = outcome.no_run,
       group_id = first and records.get(first.root).extra.group or nil,
       task = args.show and first and task_views.whole(first) or nil,
     }

@@ -1,13 +1,22 @@
 -- Gives an imported task the past that it had. It has no dependents yet, so nothing follows from its state.
 local attempts = require('model.attempts')
+local call = require('runtime.call')
+local check = require('model.holds.check')
 local checkouts = require('model.checkouts')
 local container_counts = require('model.container_counts')
 local containers = require('model.containers')
+local continuations = require('runtime.continuations')
+local fates = require('model.fates')
+local followers = require('model.followers')
 local gate = require('model.gate')
+local group_signals = require('model.group_signals')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
+local numbers = require('runtime.numbers')
+local question = require('model.holds.question')
 local records = require('model.records')
 local states = require('model.states')
+local task_keys = require('model.task_keys')
 local texts = require('model.texts')
 local writes = require('runtime.writes')
 
@@ -24,7 +33,11 @@ local writes = require('runtime.writes')
 ---@field history? string[]
 ---@field notes? string[]
 ---@field origin? string
----@field joins? {parent: string, tags?: string, container?: boolean} a parent that an earlier import stored
+---@field fate? Fate the one that its dependents in the file count
+---@field signals? Signal[]
+---@field asked_by? integer how far from it the task is that waits for its answer
+---@field is_being_checked? boolean
+---@field joins? {parent: string, tags?: string, key?: string, container?: boolean} a parent that an earlier import stored
 
 local add_imported = {}
 
@@ -37,11 +50,14 @@ local function prepare_parent(parent, is_open)
   if not parent.counts then
     if parent.state == 'running' then attempts.close(parent, 'expanded') end
     attempts.archive(parent)
-    extra.closed = states.releases_dependents[parent.state]
-    extra.reopened = not extra.closed and not extra.cancelled or nil
+    extra.closed, extra.skipped = parent.state == 'completed' or nil, parent.state == 'skipped' or nil
+    extra.reopened = not (extra.closed or extra.cancelled or extra.skipped) or nil
     containers.make_container(parent)
   end
-  if not is_open then return end
+  if not is_open then
+    if parent.state == 'completed' or parent.state == 'verifying' then extra.closed = true end
+    return
+  end
   extra.reopened = nil
   container_counts.revive(parent)
   ---@type Task|false
@@ -63,14 +79,51 @@ local function join(task, past)
   local parent = records.find(joins.parent)
   if parent and not (parent.state == 'running' and parent.token ~= '') then
     prepare_parent(parent, not states.is_closed[past.state])
-    if parent.waits > 0 then task.waits = task.waits + 1 end
+    local waits, dead = fates.inherited(parent)
+    task.waits = task.waits + waits
+    fates.add(task, 'dead', dead)
     containers.attach(task, parent)
+  end
+  if joins.key then
+    texts.set(task, { key = joins.key })
+    task_keys.add(task, joins.key)
   end
   if joins.tags then
     texts.set(task, { tags = joins.tags })
     texts.index_tags(task)
   end
   if joins.container then containers.make_container(task) end
+end
+
+---@param id string
+function add_imported.await_answer(id)
+  local asker = records.find(id)
+  if asker then question.count(asker, 1) end
+end
+
+---@param id string
+function add_imported.check_again(id) check.begin(records.get(id)) end
+
+---@param task Task
+---@param past Past
+local function restore_the_rare(task, past)
+  local extra, parent = task.extra, records.parent(task)
+  if past.fate then
+    extra.fate = past.fate
+    if parent then fates.count_child(parent, past.fate, 1) end
+    container_counts.recount(task)
+  end
+  if call.tracks_fates or extra.fate then continuations.later(gate.review_fate, task.id) end
+  if extra.held_by == 'signal' and past.due and extra.signal_timeout then task.due = past.due end
+  for _, signal in ipairs(past.signals or {}) do
+    group_signals.add(task, signal)
+  end
+  if past.asked_by then
+    extra.asked_by = numbers.text(task.id + past.asked_by)
+    continuations.later(add_imported.await_answer, extra.asked_by)
+  end
+  if past.is_being_checked then continuations.later(add_imported.check_again, task.id) end
+  if call.automation then followers.tell(task, 'restore', task.state, gate.ENGINE) end
 end
 
 ---@param task Task
@@ -89,7 +142,7 @@ function add_imported.restore(task, past)
     hashes.set('origins', past.origin, task.id)
     hashes.set('origin', task.id, past.origin)
   end
-  local has_released = states.releases_dependents[past.state]
+  local has_released = past.state == 'completed' or past.state == 'skipped'
   if task.counts then
     if has_released then gate.apply(task, 'restore', gate.ENGINE, past) end
     container_counts.recount(task)
@@ -99,6 +152,7 @@ function add_imported.restore(task, past)
     gate.apply(task, 'restore', gate.ENGINE, past)
   end
   if has_released then task.changed = past.changed or task.changed end
+  restore_the_rare(task, past)
 end
 
 return add_imported

@@ -70,6 +70,9 @@ local function objection(task, args)
   local tool = missing_tool(task.id, args.tools)
   return task.counts and " is a container, which can't be claimed. Claim one of its subtasks."
     or task.handler ~= '' and ' names the handler "' .. task.handler .. '", so a worker runs it.'
+    or task.extra.assignee == 'human' and ' is for a person, so nobody can claim it.'
+    or task.extra.assignee and task.extra.assignee ~= args.agent and ' is assigned to ' .. task.extra.assignee .. '.'
+    or task.extra.held_by == 'check' and ' is being checked. Take another task.'
     or task.state == 'running' and ' is already running for ' .. task.holder .. '. Take another task.'
     or tool and ' needs the tool "' .. tool .. '", which is not among those that you listed.'
     or args.root and args.root ~= task.root and ' is not in group "' .. args.group .. '".'
@@ -94,7 +97,8 @@ end
 function claim.take_from(priority, after)
   local args, outcome = continuations.run.args, continuations.run.outcome
   local wanted = args.tools and SCANNED_A_STEP or args.limit - #outcome.claims
-  local members = state_index.range({ state_index.AGENT[priority] }, args.root, wanted, after)
+  local own = args.agent ~= 'human' and state_index.lane_for(args.agent, priority) or nil
+  local members = state_index.range({ state_index.AGENT[priority], own }, args.root, wanted, after)
   for _, id in ipairs(state_index.ids(members)) do
     if not missing_tool(id, args.tools) then take(records.get(id), args, outcome) end
     if #outcome.claims == args.limit then return end

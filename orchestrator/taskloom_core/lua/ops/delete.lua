@@ -4,15 +4,17 @@ local containers = require('model.containers')
 local continuations = require('runtime.continuations')
 local delete_inheritance = require('ops.delete_inheritance')
 local dependencies = require('model.holds.dependencies')
+local fates = require('model.fates')
 local gate = require('model.gate')
+local guards = require('model.guards')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
 local message_names = require('model.message_names')
 local records = require('model.records')
+local reopening = require('model.reopening')
 local result_positions = require('model.result_positions')
 local scratch = require('runtime.scratch')
 local state_index = require('model.state_index')
-local states = require('model.states')
 local task_views = require('reads.task_views')
 local texts = require('model.texts')
 local walks = require('model.walks')
@@ -31,11 +33,12 @@ end
 ---@param id string
 function delete.refuse_survivor(dependent, id)
   if scratch.marked('doomed', dependent.id) then return end
-  local way_out = continuations.run.name == 'delete' and ', or pass force' or ''
+  local way_out = continuations.run.name == 'delete' and 'Skip it instead, or pass force'
+    or 'Remove that dependency first'
   call.refuse(
     'conflict',
     string.format(
-      '%s depends on %s, which this would delete. Remove that dependency first%s.',
+      '%s depends on %s, which this would delete. %s.',
       message_names.of(dependent),
       message_names.of(records.get(id)),
       way_out
@@ -48,7 +51,7 @@ function delete.require_no_dependents(task) walks.each('dependents', task.id, de
 
 ---@param dependent Task
 function delete.refuse_unfinished(dependent)
-  if states.releases_dependents[dependent.state] then return end
+  if dependent.state == 'completed' or dependent.state == 'skipped' then return end
   local needed = message_names.of(records.get(continuations.run.args.id))
   call.refuse(
     'conflict',
@@ -83,6 +86,11 @@ local function require_result_unneeded(task)
   end
 end
 
+---@param task Task
+function delete.check_heirs(task)
+  if fates.is_dead_end(task) then walks.each('dependents', task.id, reopening.check_released) end
+end
+
 ---Drops every doomed id from a survivor's list, in one pass however many there are.
 ---@param list string
 ---@param id string
@@ -101,14 +109,14 @@ end
 ---@param list string
 ---@param id string
 ---@param number integer
----@param was_waited_for boolean
-function delete.cut_page(list, id, number, was_waited_for)
+---@param fate Fate|false the doomed task's, which its dependents have counted
+function delete.cut_page(list, id, number, fate)
   local text, has_more = id_lists.page(list, id, number)
-  if has_more then continuations.push(delete.cut_page, list, id, number + 1, was_waited_for) end
+  if has_more then continuations.push(delete.cut_page, list, id, number + 1, fate) end
   for _, other in ipairs(id_lists.split(text)) do
     if not scratch.marked('doomed', other) then
       if scratch.mark(list, other) then continuations.push(delete.tidy_list, OPPOSITE[list], other, 1) end
-      if was_waited_for then dependencies.shift(records.get(other), -1) end
+      if fate and (fate ~= 'done' or call.tracks_fates) then dependencies.count(records.get(other), fate, -1) end
     end
   end
 end
@@ -117,14 +125,14 @@ end
 function delete.cut_edges_of(task)
   if hashes.get('dependencies', task.id) then continuations.push(delete.cut_page, 'dependencies', task.id, 1, false) end
   if hashes.get('dependents', task.id) then
-    continuations.push(delete.cut_page, 'dependents', task.id, 1, not states.releases_dependents[task.state])
+    continuations.push(delete.cut_page, 'dependents', task.id, 1, fates.told(task))
   end
 end
 
 ---@param task Task
-function delete.erase_one(task)
+---@param is_unreported? boolean
+function delete.erase_one(task, is_unreported)
   local id = task.id
-  texts.delete(task)
   for _, list in ipairs({ 'dependencies', 'dependents', 'children' }) do
     id_lists.clear(list, id)
   end
@@ -134,7 +142,8 @@ function delete.erase_one(task)
     writes.batch('ZREM', state_index.key('groups'), state_index.member(id, id))
   end
   gate.apply(task, 'delete', gate.ENGINE)
-  continuations.report('deleted', id)
+  texts.delete(task)
+  if not is_unreported then continuations.report('deleted', id) end
 end
 
 ---The two phases that remove the doomed tasks, in this order.
@@ -147,7 +156,8 @@ function delete.erase() walks.each('scratch', 'doomed', delete.erase_one) end
 delete.operations.delete = {
   phases = {
     function(args)
-      local task = records.get(args.id)
+      local task = records.get_ordinary(args.id)
+      if guards.is_agent(args) then guards.check_within(task, 'delete it') end
       if not args.force and containers.size(task) > 0 then
         call.refuse('conflict', message_names.of(task) .. ' has subtasks. Pass force to delete it with all of them.')
       end
@@ -156,11 +166,17 @@ delete.operations.delete = {
     function(args)
       if args.force then return end
       local task = records.get(args.id)
-      if states.releases_dependents[task.state] then
+      if fates.releases(task) then
         require_result_unneeded(task)
       else
         delete.require_no_dependents(task)
       end
+    end,
+    function(args)
+      if not call.tracks_fates then return end
+      local task = records.get(args.id)
+      walks.each('scratch', 'doomed', delete.check_heirs)
+      reopening.check_leaving(task, task.parent ~= '' and containers.size(records.get(task.parent)) == 1)
     end,
     delete_inheritance.trace,
     delete_inheritance.check_size,

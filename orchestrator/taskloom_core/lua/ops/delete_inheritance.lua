@@ -6,6 +6,7 @@ local call = require('runtime.call')
 local constants = require('constants')
 local continuations = require('runtime.continuations')
 local dependencies = require('model.holds.dependencies')
+local fates = require('model.fates')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
 local message_names = require('model.message_names')
@@ -126,11 +127,13 @@ end
 function inheritance.inherit_page(heir_id, source, legacy, number, through)
   local text, has_more = id_lists.page(legacy[1], legacy[2], number)
   if has_more then continuations.push(inheritance.inherit_page, heir_id, source, legacy, number + 1, through) end
-  local heir, ids, releases = records.get(heir_id), id_lists.split(text), states.releases_dependents
-  local known, was_waiting = id_lists.among('dependencies', heir_id, ids), not releases[records.get(source).state]
+  local heir, ids = records.get(heir_id), id_lists.split(text)
+  local known = id_lists.among('dependencies', heir_id, ids)
+  local was_waiting = fates.holds_back(records.get(source), heir)
+    and (not through or fates.holds_back(records.get(through), heir))
   for _, other in ipairs(ids) do
     local dependency = records.get(other)
-    local is_done = releases[dependency.state]
+    local is_done = not fates.holds_back(dependency, heir)
     -- An heir that its source had released may have started, so nothing unfinished is put in its way.
     if
       not known[other]
@@ -138,7 +141,7 @@ function inheritance.inherit_page(heir_id, source, legacy, number, through)
       and not (through and (is_done or is_within(dependency, through)))
     then
       dependencies.link(heir, dependency)
-      dependencies.shift(heir, is_done and 0 or 1)
+      dependencies.count(heir, fates.told(dependency), 1)
     end
   end
 end

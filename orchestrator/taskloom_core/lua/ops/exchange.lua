@@ -7,6 +7,7 @@ local dispatch = require('model.dispatch')
 local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local layout = require('rq.layout')
+local limit = require('model.holds.limit')
 local numbers = require('runtime.numbers')
 local rate_limits = require('model.rate_limits')
 local records = require('model.records')
@@ -70,11 +71,15 @@ local function record(done, actor, samples)
       acknowledge(task, token)
     else
       task.reported, actor.token, ended[report[1]] = true, token, ''
-      if outcome == 'completed' then
+      if task.extra.questions and outcome ~= 'interrupted' and task.state == 'running' then
+        apply(task, 'release', actor, 'released') -- it runs again with the answer
+      elseif outcome == 'completed' then
         if samples > 0 then
           task.is_sampled, samples = true, samples - 1
         end
         apply(task, 'succeed', actor, report[4] ~= 'null' and report[4] or nil)
+      elseif outcome == 'skipped' then
+        apply(task, 'skip', actor, { reason = report[4] })
       elseif outcome == 'failed' then
         apply(
           task,
@@ -112,7 +117,7 @@ local function claim_job(claiming, job)
   if not task or task.ticket ~= 'queued' and task.ticket ~= 'failed' then return end
   task.is_off_queue = true
   if task.ticket == 'failed' then
-    cancel_and_retry.reopen(task)
+    cancel_and_retry.requeue(task)
     return
   end
   local may_run, allowed, wait = false, rate_limits.allowance(task.handler)
@@ -127,7 +132,7 @@ local function claim_job(claiming, job)
     apply(task, 'postpone', gate.ENGINE, call.now + (may_run and wait or dispatch.POSTPONED))
     return
   end
-  dispatch.start(task, claiming)
+  if not limit.keeps_back(task) then dispatch.start(task, claiming) end
 end
 
 ---@type Phase
@@ -178,9 +183,10 @@ local function assignment(task)
   local id, extra = task.id, task.extra
   -- stylua: ignore
   return '["t' .. id .. '","' .. task.token .. '","' .. task.handler .. '",' .. digits[task.attempts] .. ',"'
-    .. digits[task.created] .. '-' .. digits[extra.resets or 0] .. '",' .. (hashes.get('params', id) or '{}') .. ','
+    .. digits[task.created] .. '-' .. digits[extra.resets or 0] .. (extra.round and '-' .. extra.round .. '",' or '",')
+    .. (hashes.get('params', id) or '{}') .. ','
     .. (extra.timeout or 'null') .. ',' .. (extra.sources and hashes.get('sources', id) or 'null')
-    .. (extra.once and ',true]' or ',false]')
+    .. (extra.once and ',true' or ',false') .. (extra.feedback and ',true]' or ',false]')
 end
 
 ---@param outcome table
@@ -216,12 +222,13 @@ end
 
 ---In: offer (an Offer of dispatch.lua, as JSON, which is decoded only once), turn, free, done, and optionally verify or job.
 ---  done    {id, token, 'completed', result}, {id, token, 'failed', error, traceback, retry, attempts allowed}
----          or {id, token, 'interrupted'}
+---          {id, token, 'skipped', reason} or {id, token, 'interrupted'}
 ---  turn    counts the session's calls, as text. A repeat claims nothing and gets the same tasks again, and 0 only reports.
 ---  verify  also return the tokens that the session holds, and the revoked ones that it has not reported on
 ---  job     claim only this ticket
----Out: [tasks, again, held, revoked], each task as [id, token, handler, attempt, epoch, params, timeout, sources, once].
+---Out: [tasks, again, held, revoked], each task as [id, token, handler, attempt, epoch, params, timeout, sources, once,
+---has feedback].
 ---@type Operation
-exchange.operations.exchange = { phases = { finish, claim }, is_quiet = true, reply = reply }
+exchange.operations.exchange = { phases = { finish, claim }, is_quiet = true, closes_each_phase = true, reply = reply }
 
 return exchange

@@ -19,7 +19,10 @@ local MEMBERS_A_PAGE = 500
 ---@param args table
 ---@return boolean
 local function is_prunable(top, args)
-  if top.changed + args.older_than > call.now or not states.has_ended[top.state] then return false end
+  if args.if_stalled and top.extra.group and status.outcome(top) == 'stalled' then return true end
+  if top.extra.checks or top.changed + args.older_than > call.now or not states.has_ended[top.state] then
+    return false
+  end
   -- Part of a failed group may still wait for work elsewhere, and run when that is done.
   return states.is_closed[top.state] or args.failed and (not top.extra.group or status.outcome(top) == 'failed')
 end
@@ -27,8 +30,8 @@ end
 ---In: older_than, failed, after. Out: the ids of some main tasks, and tasks in no group, that are old enough to prune,
 ---newest first; and `after` if there may be more.
 function prune.reads.prunable(args)
-  local lanes = args.failed and { 'completed', 'cancelled', 'failed', 'failed:container' }
-    or { 'completed', 'cancelled' }
+  local lanes = args.failed and { 'completed', 'cancelled', 'skipped', unpack(state_index.LANES_OF.failed) }
+    or { 'completed', 'cancelled', 'skipped' }
   local reply = { ids = {} }
   for _, member in ipairs((state_index.range(lanes, nil, MEMBERS_A_PAGE, args.after, true))) do
     local group, root = string.match(member, '^(%a(%d+))')
@@ -64,7 +67,7 @@ local function unless_spared(phase)
   end
 end
 
----In: id, older_than, failed, and pretend for a dry run. Deletes it unless any other task depends on it.
+---In: id, older_than, failed, if_stalled, and pretend for a dry run. Deletes it unless any other task depends on it.
 ---Out: count, which is 0 if it is not to be pruned; group, its name; needed_by, the roots of those other tasks.
 ---@type Operation
 prune.operations.prune = {

@@ -3,6 +3,7 @@ local container_counts = require('model.container_counts')
 local continuations = require('runtime.continuations')
 local gate = require('model.gate')
 local layout = require('rq.layout')
+local limit = require('model.holds.limit')
 local records = require('model.records')
 local tickets = require('rq.tickets')
 
@@ -12,6 +13,9 @@ local repair = { operations = {} }
 function repair.mend_one(id)
   local task = records.find(id)
   if not task then return end
+  gate.follow_fate(task)
+  if task.extra.parked then continuations.at_close('act', limit.admit, task.extra.parked.allowance) end
+  if task.extra.held_by == 'question' then gate.reconsider(task) end
   if task.counts then
     container_counts.recount(task)
     return

@@ -3,10 +3,13 @@ local blockers = require('model.blockers')
 local call = require('runtime.call')
 local container_counts = require('model.container_counts')
 local containers = require('model.containers')
+local fates = require('model.fates')
 local gate = require('model.gate')
+local hashes = require('runtime.hashes')
 local message_names = require('model.message_names')
 local records = require('model.records')
 local cancel_and_retry = require('model.cancel_and_retry')
+local skipping = require('model.skipping')
 local states = require('model.states')
 
 local requested_moves = {}
@@ -24,9 +27,13 @@ end
 ---@param task Task
 ---@param actor Actor
 ---@param verdict 'verified'|'failed'
----@param notes? string
-local function judge(task, actor, verdict, notes)
-  gate.apply(task, verdict == 'failed' and 'reject' or 'verify', actor, notes)
+---@param rejection {notes?: string, retry?: boolean}
+local function judge(task, actor, verdict, rejection)
+  if rejection.retry and (task.counts or task.extra.signal) then
+    refuse(task, ' has no work of its own to do again. Reject it without a retry, and reset or add what is needed.')
+  end
+  gate.apply(task, verdict == 'failed' and 'reject' or 'verify', actor, rejection)
+  hashes.set('verdict_by', task.id, cjson.encode({ by = actor.name, via = actor.via, at = call.now }))
   records.announce(task)
 end
 
@@ -46,12 +53,13 @@ end
 ---@param task Task
 ---@param actor Actor
 ---@param verdict 'pending'|'verified'|'failed'
----@param notes? string
-function requested_moves.verdict(task, actor, verdict, notes)
+---@param rejection {notes?: string, retry?: boolean}
+function requested_moves.verdict(task, actor, verdict, rejection)
   if not task.extra.verify then refuse(task, ' has no verification method, so it takes no verdict. Set one first.') end
-  if verdict == task.extra.verdict then return end
+  if verdict == task.extra.verdict and not rejection.retry then return end
   if task.state == 'completed' then
     task.extra.verdict = nil
+    hashes.set('verdict_by', task.id, false)
     records.announce(task)
     requested_moves.review(task, actor)
     gate.settle(task.id)
@@ -60,7 +68,7 @@ function requested_moves.verdict(task, actor, verdict, notes)
     refuse(task, ' is ' .. task.state .. ', and a verdict is for finished work. ' .. advice)
   end
   if verdict ~= 'pending' then
-    judge(task, actor, verdict --[[@as 'verified'|'failed']], notes)
+    judge(task, actor, verdict --[[@as 'verified'|'failed']], rejection)
   end
 end
 
@@ -71,6 +79,7 @@ local to = {}
 function to.running(task, actor)
   if task.counts then refuse_container(task, 'Start one of those.') end
   if task.state == 'running' and actor.token then return end
+  if task.state == 'running' then gate.require_unheld(task, 'start') end
   if task.state == 'running' then refuse(task, ' is already running for ' .. task.holder .. '. Take another task.') end
   gate.apply(task, 'start', actor, '')
 end
@@ -81,8 +90,9 @@ local function complete_by_hand(container, args)
   gate.require_unheld(container, 'be completed')
   local counts = container.counts --[[@as Counts]]
   if
-    containers.size(container) > counts.completed + counts.cancelled
-    or states.is_stopped[container.state]
+    containers.size(container) > counts.completed + counts.cancelled + counts.skipped
+    or states.has_ended[container.state]
+    or counts.cancelled > 0 and not container.extra.reopened
     or args.result
   then
     local open, is_cut = blockers.open_children(container, blockers.SAMPLE)
@@ -101,26 +111,44 @@ function to.completed(task, actor, args)
   if task.state == 'verifying' then refuse(task, ' is done and awaits a verdict. Verify it to complete it.') end
   if task.counts then
     complete_by_hand(task, args)
+  elseif task.extra.held_by == 'signal' then
+    gate.apply(task, 'receive', gate.ENGINE, { by = actor.name, payload = args.result })
   else
+    if task.extra.held_by then gate.require_unheld(task, 'be completed') end
+    if task.extra.questions and not states.has_ended[task.state] then
+      refuse(
+        task,
+        " can't be completed while a question that it asked is open. Wait for the answer, or cancel the question."
+      )
+    end
     gate.apply(task, 'succeed', actor, args.result)
   end
 end
 
 function to.failed(task, actor, args)
-  if task.state == 'verifying' then return judge(task, actor, 'failed', args.error) end
+  if task.state == 'verifying' then return judge(task, actor, 'failed', { notes = args.error }) end
   if task.counts then refuse_container(task, 'Fail one of those, or cancel it.') end
+  if task.extra.held_by == 'signal' then
+    return gate.apply(task, 'expire', gate.ENGINE, args.error or 'No reason was given.')
+  end
+  if task.extra.held_by then gate.require_unheld(task, 'fail') end
   gate.apply(task, 'fail', actor, { error = args.error or 'No reason was given.', retry = false, result = args.result })
 end
 
 function to.cancelled(task)
-  if task.state == 'completed' or task.state == 'failed' and not task.counts then
+  if fates.releases(task) or task.state == 'skipped' or task.state == 'failed' and not task.counts then
     gate.refuse_move(task, 'cancelled')
   end
-  cancel_and_retry.cancel(task)
+  cancel_and_retry.cancel(task, not task.extra.cancelled)
 end
+
+function to.skipped(task, actor, args) skipping.on_request(task, actor, args.note) end
 
 function to.pending(task, actor, args)
   if task.state == 'verifying' then gate.refuse_move(task, args.state) end
+  if task.extra.by_rule then
+    refuse(task, ' was skipped because of how its dependencies ended. Retry those instead.')
+  end
   if task.counts and task.state == 'completed' then
     -- It stays open until it gains a subtask or is completed by hand. Otherwise it would complete again at once.
     task.extra.reopened, task.extra.closed = true, nil
@@ -129,6 +157,7 @@ function to.pending(task, actor, args)
   elseif task.counts then
     cancel_and_retry.retry(task)
   elseif task.state == 'running' then
+    if task.extra.held_by then gate.require_unheld(task, 'be given back') end
     gate.apply(task, 'release', actor, 'released')
   elseif states.has_ended[task.state] then
     cancel_and_retry.reopen(task)
@@ -147,8 +176,15 @@ end
 
 function to.retried(task, actor, args)
   if task.state == 'scheduled' then return gate.apply(task, 'come_due', actor) end
-  if not (states.is_stopped[task.state] or task.counts and not states.has_result[task.state]) then
-    refuse(task, ' is ' .. task.state .. ', so there is nothing to retry. Reset it to start it again.')
+  if
+    not (states.is_stopped[task.state] or task.state == 'skipped' or task.counts and not states.has_result[task.state])
+  then
+    refuse(
+      task,
+      ' is '
+        .. task.state
+        .. ', so there is nothing to retry. Reset it to start it again, with resetTaskExecution or `taskloom retry --reset`.'
+    )
   end
   to.pending(task, actor, args)
 end

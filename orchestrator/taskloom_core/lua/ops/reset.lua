@@ -1,12 +1,15 @@
 -- Starts a task, and all in it, again from the first attempt.
+local call = require('runtime.call')
 local container_counts = require('model.container_counts')
 local containers = require('model.containers')
 local continuations = require('runtime.continuations')
 local delete = require('ops.delete')
 local gate = require('model.gate')
+local group_signals = require('model.group_signals')
 local id_lists = require('runtime.id_lists')
 local records = require('model.records')
-local cancel_and_retry = require('model.cancel_and_retry')
+local reopening = require('model.reopening')
+local run_when = require('model.run_when')
 local scratch = require('runtime.scratch')
 local walks = require('model.walks')
 
@@ -19,7 +22,7 @@ function reset.collect(task)
   walks.each('children', task.id, task.extra.expanded and delete.doom or reset.collect)
   if continuations.run.args.dependents then
     walks.each('dependents', task.id, reset.collect)
-    cancel_and_retry.each_built_on(records.parent(task), reset.collect)
+    reopening.each_built_on(records.parent(task), reset.collect)
   end
 end
 
@@ -29,6 +32,8 @@ function reset.reset_one(task)
     id_lists.clear('children', task.id)
     containers.make_leaf(task)
   end
+  if task.extra.signals then group_signals.clear(task) end
+  if call.tracks_fates then continuations.at_close('decide', run_when.decide, task.id) end
   gate.apply(task, 'reset', gate.ENGINE)
   container_counts.revive(task)
   continuations.report('reset', task.id)
@@ -38,9 +43,9 @@ end
 ---@type Operation
 reset.operations.reset = {
   phases = {
-    function(args) reset.collect(records.get(args.id)) end,
+    function(args) reset.collect(records.get_ordinary(args.id)) end,
     function(args)
-      if not args.dependents then walks.each('scratch', 'reset', cancel_and_retry.require_nothing_built_on) end
+      if not args.dependents then walks.each('scratch', 'reset', reopening.check) end
       walks.each('scratch', 'doomed', delete.require_no_dependents)
     end,
     delete.cut_edges,

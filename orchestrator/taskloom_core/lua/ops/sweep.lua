@@ -10,6 +10,8 @@ local queue_counts = require('rq.queue_counts')
 local memory_pressure = require('model.memory_pressure')
 local records = require('model.records')
 local cancel_and_retry = require('model.cancel_and_retry')
+local retention = require('model.retention')
+local schedules = require('model.schedules')
 local sessions = require('model.sessions')
 local state_index = require('model.state_index')
 local tickets = require('rq.tickets')
@@ -59,10 +61,12 @@ local function check_tickets(_, outcome)
   local after, is_empty = hashes.get('meta', 'ticket_cursor'), {}
   local members = state_index.range({ 'running', unpack(state_index.WORKER) }, nil, CHECKED_A_SWEEP, after or nil)
   for _, id in ipairs(state_index.ids(members)) do
-    local task = records.get(id)
-    local is_in_rq = not task.touched and (task.ticket == 'queued' or task.ticket == 'started')
-    if is_in_rq and check_ticket(task, is_empty) then outcome.again = 0 end
-    if sessions.was_stopped_by_rq(task) then sessions.finish(sessions.of_token(task.token), { problem = '' }) end
+    local task = records.find(id) -- a check may have gone in an earlier phase
+    local is_in_rq = task and not task.touched and (task.ticket == 'queued' or task.ticket == 'started')
+    if task and is_in_rq and check_ticket(task, is_empty) then outcome.again = 0 end
+    if task and sessions.was_stopped_by_rq(task) then
+      sessions.finish(sessions.of_token(task.token), { problem = '' })
+    end
   end
   local last = members[CHECKED_A_SWEEP] or false
   if last ~= after then hashes.set('meta', 'ticket_cursor', last) end
@@ -83,7 +87,7 @@ local function check_requeued(_, outcome)
         local task = tickets.task(job)
         if task and task.ticket == 'failed' then
           writes.queue('LREM', key, -1, job)
-          cancel_and_retry.reopen(task)
+          cancel_and_retry.requeue(task)
           outcome.again = 0
         end
       end
@@ -91,7 +95,27 @@ local function check_requeued(_, outcome)
   end
 end
 
----Out: again, the milliseconds until there is more to do, if that is known.
+---What takes an operation of its own, or Python, is left to the caller.
+---@type Phase
+local function hand_out_chores(args, outcome)
+  if args.does_chores and math.abs(call.now - hashes.counter('fired')) >= 1000 then
+    hashes.set('meta', 'fired', call.clock)
+  end
+  if not call.automation then return end
+  local requeued = direct.call('SRANDMEMBER', keys.named.requeued, CHECKED_A_SWEEP)
+  for _, id in ipairs(requeued) do
+    writes.batch('SREM', keys.named.requeued, id)
+  end
+  outcome.requeued = requeued[1] and requeued or nil
+  if not args.does_chores then return end
+  local expired, may_be_more = retention.take_expired()
+  local due, next_tick = schedules.due()
+  outcome.expired, outcome.due, outcome.next_tick = expired[1] and expired or nil, due[1] and due or nil, next_tick
+  if may_be_more then outcome.next_tick = 1 end
+end
+
+---In: does_chores, from a process that stays. Out: again, the milliseconds until there is more to do, if that is known;
+---requeued, the tasks to retry; and with does_chores, expired (to prune), due (schedules) and next_tick.
 ---@type Operation
 sweep.operations.sweep = {
   phases = {
@@ -105,8 +129,14 @@ sweep.operations.sweep = {
     end,
     check_tickets,
     check_requeued,
+    hand_out_chores,
   },
-  reply = function(outcome) return { again = outcome.again or timers.next_in() } end,
+  closes_each_phase = true,
+  is_quiet = true,
+  reply = function(outcome)
+    outcome.again = outcome.again or timers.next_in()
+    return outcome
+  end,
 }
 
 return sweep

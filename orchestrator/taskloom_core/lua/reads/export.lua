@@ -2,6 +2,7 @@
 local budget = require('runtime.budget')
 local direct = require('runtime.direct')
 local event_stream = require('runtime.event_stream')
+local group_signals = require('model.group_signals')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
 local numbers = require('runtime.numbers')
@@ -41,6 +42,7 @@ end
 ---@param task Task
 local function add_task(reply, task)
   local view = task_views.whole(task, true)
+  view.signals = task.extra.signals and group_signals.all(task)
   view.fingerprint = task.extra.group and hashes.get('fingerprints', task.id) or nil
   reply.tasks[#reply.tasks + 1] = view
 end

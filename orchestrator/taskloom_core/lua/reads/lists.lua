@@ -91,7 +91,7 @@ function lists.reads.ready(args)
   local root, rows = root_of(args), {}
   local first, after = string.match(args.after or '1', '^(%d)(.*)')
   for priority = tonumber(first), 3 do
-    local lanes = { state_index.AGENT[priority], state_index.WORKER[priority] }
+    local lanes = { state_index.AGENT[priority], state_index.WORKER[priority], state_index.ASSIGNED[priority] }
     local page = lists.page(
       { lanes = lanes, cards = true, limit = args.limit - #rows, after = after ~= '' and after or nil },
       root
@@ -101,7 +101,7 @@ function lists.reads.ready(args)
     end
     if page.after then return { rows = rows, after = priority .. page.after } end
     if #rows == args.limit and priority < 3 then
-      local later = { unpack(state_index.LANES_OF.ready, 2 * priority + 1) }
+      local later = { unpack(state_index.LANES_OF.ready, 3 * priority + 1) }
       return { rows = rows, after = #state_index.range(later, root, 1) > 0 and tostring(priority + 1) or nil }
     end
     after = ''
@@ -111,7 +111,8 @@ end
 
 ---In: after, or an id. Out: agents' claims among a page of running tasks, as {id, token, user, agent, client}.
 function lists.reads.held(args)
-  local members, found = args.id and {} or state_index.range({ 'running' }, nil, HELD_A_PAGE, args.after), {}
+  local members, found =
+    args.id and {} or state_index.range({ 'running', 'running:asking' }, nil, HELD_A_PAGE, args.after), {}
   for _, id in ipairs(args.id and { args.id } or state_index.ids(members)) do
     local task = records.get(id)
     if task.extra.lease then
@@ -119,6 +120,24 @@ function lists.reads.held(args)
     end
   end
   return { claims = found, after = members[HELD_A_PAGE] }
+end
+
+---In: limit. Out: ids, of the tasks that are ready for a person and then of those that await a verdict; count.
+function lists.reads.inbox(args)
+  local ids, count, lanes = {}, state_index.count('verifying'), {}
+  for priority = 1, 3 do
+    lanes[priority] = state_index.lane_for('human', priority)
+    count = count + direct.call('ZCARD', state_index.key(lanes[priority]))
+  end
+  lanes[4] = 'verifying'
+  for _, lane in ipairs(lanes) do
+    for _, id in
+      ipairs(#ids < args.limit and state_index.ids((state_index.range({ lane }, nil, args.limit - #ids))) or {})
+    do
+      ids[#ids + 1] = id
+    end
+  end
+  return { ids = ids, count = count }
 end
 
 ---In: limit. Out: unfinished tasks that are past their due date, the longest overdue first.

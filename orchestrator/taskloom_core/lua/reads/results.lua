@@ -37,6 +37,20 @@ function results.reads.results(args)
   return found
 end
 
+---In: ids. Out: for as many as the budget allows, failed and its error, and a container's children.
+function results.reads.errors(args)
+  local found = {}
+  hashes.preload('tasks', args.ids)
+  for i, id in ipairs(args.ids) do
+    if i > 1 and budget.is_spent() then break end
+    local task = records.find(id)
+    local has_failed = task and task.state == 'failed'
+    found[i] = { failed = has_failed, error = has_failed and hashes.get('error', id) or nil }
+    found[i].children = task and task.counts and id_lists.text('children', id) or nil
+  end
+  return found
+end
+
 ---The first offset, from this one on, that is not inside a UTF-8 character.
 ---@param text string
 ---@param offset integer
@@ -115,7 +129,17 @@ end
 function results.reads.result_version(args)
   local task = records.get(args.id)
   local counts = status.count(records.get(task.root))
-  return { version = numbers.text(task.changed) .. ' ' .. counts.completed .. ' ' .. counts.cancelled }
+  return {
+    version = numbers.text(task.changed)
+      .. ' '
+      .. counts.completed
+      .. ' '
+      .. counts.cancelled
+      .. ' '
+      .. counts.skipped
+      .. ' '
+      .. counts.failed,
+  }
 end
 
 return results

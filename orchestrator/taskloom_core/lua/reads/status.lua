@@ -1,6 +1,7 @@
 -- How a group, or some chosen tasks, stand.
 local blockers = require('model.blockers')
 local budget = require('runtime.budget')
+local call = require('runtime.call')
 local checkouts = require('model.checkouts')
 local constants = require('constants')
 local event_stream = require('runtime.event_stream')
@@ -9,6 +10,7 @@ local holds = require('model.holds')
 local message_names = require('model.message_names')
 local layout = require('rq.layout')
 local lists = require('reads.lists')
+local rate_limits = require('model.rate_limits')
 local records = require('model.records')
 local state_index = require('model.state_index')
 local states = require('model.states')
@@ -18,7 +20,7 @@ local tickets = require('rq.tickets')
 local status = { reads = {} }
 
 local SAMPLE = 20
-local AGENT, WORKER, map = state_index.AGENT, state_index.WORKER, task_views.map
+local WORKER, map = state_index.WORKER, task_views.map
 
 ---Counts a group's tasks, less its main task, or the workspace's.
 ---@param main? Task
@@ -37,6 +39,16 @@ function status.count(main)
   return by_state, by_lane
 end
 
+---@param by_lane table<string, integer>
+---@param force Force
+---@return boolean
+local function has_any(by_lane, force)
+  for _, lane in ipairs(blockers.LANES_OF[force]) do
+    if by_lane[lane] > 0 then return true end
+  end
+  return false
+end
+
 ---@param main Task
 ---@param by_lane table<string, integer>
 ---@return string outcome
@@ -44,13 +56,14 @@ end
 local function outcome_of(main, by_lane)
   local causes = blockers.no_causes()
   if states.is_closed[main.state] then return main.state, causes end
-  if by_lane.running + by_lane.scheduled + by_lane[WORKER[1]] + by_lane[WORKER[2]] + by_lane[WORKER[3]] > 0 then
-    return 'running', causes
-  end
+  if has_any(by_lane, 'moving') then return 'running', causes end
   if by_lane['pending:outside'] > 0 then blockers.trace(causes, blockers.sample({ 'pending:outside' }, main.id, 50)) end
+  -- What follows a skipped task may wait, through it, for another group.
+  if by_lane.skipped > 0 and by_lane.pending > 0 then
+    blockers.trace(causes, blockers.sample({ 'pending' }, main.id, 50))
+  end
   if causes.moving[1] then return 'running', causes end
-  local for_agents = by_lane[AGENT[1]] + by_lane[AGENT[2]] + by_lane[AGENT[3]]
-  if #causes.waiting + by_lane.verifying + by_lane['pending:held'] + for_agents > 0 then return 'waiting', causes end
+  if causes.waiting[1] or has_any(by_lane, 'waiting') then return 'waiting', causes end
   if main.state == 'failed' then return 'failed', causes end
   if causes.stuck[1] or by_lane.cancelled > 0 and by_lane.pending > 0 then return 'stalled', causes end
   return 'waiting', blockers.trace(causes, { main })
@@ -66,7 +79,8 @@ function status.outcome(main) return (outcome_of(main, select(2, status.count(ma
 ---@return string[][]
 local function unserved(tasks)
   local found, seen = {}, {}
-  for _, task in ipairs(tasks) do
+  for _, given in ipairs(tasks) do
+    local task = given.extra.check_task and records.get(given.extra.check_task) or given
     local handler, checkout, is_aside = task.handler, checkouts.of(task), task.extra.aside ~= nil
     local name = checkouts.qualify(handler, checkout or '')
     if task.ticket == 'queued' and not seen[name] then
@@ -106,12 +120,22 @@ end
 local function explain(reply, causes, ready)
   reply.waiting, reply.stuck, reply.unserved =
     map(causes.waiting, task_views.card), map(causes.stuck, task_views.card), unserved(ready)
+  local held, is_limit_named = {}, {}
   for _, task in ipairs(causes.waiting) do
-    if task.extra.held_by then
-      reply.held = reply.held or {}
-      table.insert(reply.held, message_names.of(task) .. " can't start: " .. holds.explain(task))
+    if task.extra.held_by then held[#held + 1] = message_names.of(task) .. " can't start: " .. holds.explain(task) end
+  end
+  for _, task in ipairs(ready) do
+    local limit = task.extra.parked and task.extra.parked.allowance
+      or task.state == 'ready'
+        and call.limits[task.handler]
+        and rate_limits.allowance(task.handler) <= 0
+        and task.handler
+    if limit and not is_limit_named[limit] then
+      local why = holds.explain(task) or string.format('it waits its turn under the limit "%s".', limit)
+      is_limit_named[limit], held[#held + 1] = true, message_names.of(task) .. " can't start: " .. why
     end
   end
+  reply.held = held[1] and held or nil
 end
 
 ---@param reply table
@@ -121,11 +145,16 @@ local function explain_group(reply, main, causes)
   blockers.sample_group(causes, main.id, { 'waiting', 'stuck' })
   -- A rejected container has nothing failed in it, and may be under a whole chain of failed ones.
   for _, task in ipairs(blockers.sample({ 'failed:container' }, main.id, constants.MOST_DEPTH + 1)) do
-    if task.extra.verdict == 'failed' and not causes.seen[task.id] then blockers.add(causes, 'stuck', task) end
+    local is_rejected = task.extra.verdict == 'failed' or task.extra.checked == 'failed'
+    if is_rejected and not causes.seen[task.id] then blockers.add(causes, 'stuck', task) end
   end
   local ready = blockers.sample(WORKER, main.id, SAMPLE)
-  for _, task in ipairs(causes.moving) do
-    ready[#ready + 1] = task
+  local limited, running =
+    blockers.sample({ 'pending:limit' }, main.id, 3), blockers.sample({ 'running' }, main.id, SAMPLE)
+  for _, some in ipairs({ causes.moving, limited, running }) do
+    for _, task in ipairs(some) do
+      ready[#ready + 1] = task
+    end
   end
   explain(reply, causes, ready)
 end
@@ -137,7 +166,7 @@ local function of_group(args)
   local counts, by_lane = status.count(main)
   local outcome, causes = outcome_of(main, by_lane)
   local reply = { group_id = main.extra.group, main_id = main.id, outcome = outcome, counts = counts }
-  reply.outside = by_lane['pending:outside'] > 0
+  reply.outside = by_lane['pending:outside'] > 0 or by_lane.skipped > 0
   reply.suspended = outcome == 'running' and is_suspended(causes.moving, main) or nil
   if args.brief then return reply end
   if not states.is_closed[main.state] then explain_group(reply, main, causes) end
@@ -156,11 +185,13 @@ local function of_tasks(args)
   end
   local reply = { counts = counts, outside = true, rows = map(tasks, task_views.row) }
   local causes = blockers.trace(blockers.no_causes(), { unpack(tasks) })
-  reply.outcome = counts.completed == #tasks and 'completed'
+  local finished = (counts.completed or 0) + (counts.skipped or 0)
+  reply.outcome = counts.skipped == #tasks and 'skipped'
+    or finished == #tasks and 'completed'
     or causes.moving[1] and 'running'
     or causes.waiting[1] and 'waiting'
     or counts.failed and 'failed'
-    or (counts.completed or 0) + (counts.cancelled or 0) == #tasks and 'cancelled'
+    or finished + (counts.cancelled or 0) == #tasks and 'cancelled'
     or 'stalled'
   reply.suspended = is_suspended(causes.moving)
   explain(reply, causes, causes.moving)

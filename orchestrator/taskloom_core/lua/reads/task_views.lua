@@ -5,6 +5,7 @@ local budget = require('runtime.budget')
 local constants = require('constants')
 local direct = require('runtime.direct')
 local hashes = require('runtime.hashes')
+local holds = require('model.holds')
 local id_lists = require('runtime.id_lists')
 local keys = require('runtime.keys')
 local message_names = require('model.message_names')
@@ -13,6 +14,7 @@ local records = require('model.records')
 local task_views = { reads = {} }
 
 local MOST_BLOCKERS, MOST_ROWS_REPORTED = 100, 100
+local ON_A_CARD, NONE = { 'assignee', 'run_when', 'allow_failure', 'signal', 'check', 'verifier' }, {}
 
 ---@generic T, V
 ---@param items T[]
@@ -41,6 +43,10 @@ function task_views.card(task)
   card.group_id = records.get(task.root).extra.group
   card.container = task.counts and true or nil
   card.claimed_by = task.state == 'running' and task.holder ~= '' and task.holder or nil
+  for _, name in ipairs(next(task.extra) and ON_A_CARD or NONE) do
+    card[name] = task.extra[name]
+  end
+  card.check_task = task.extra.check_task and 't' .. task.extra.check_task
   card.error = task.extra.erred and message_names.brief(hashes.get('error', task.id) or '', 300) or nil
   return card
 end
@@ -53,6 +59,7 @@ local function with_record(task)
   for name, value in pairs(task.extra) do
     settings[name] = value
   end
+  if settings.asked_by and not records.find(settings.asked_by) then settings.asked_by = nil end
   view.created_at, view.started_at, view.order, view.more = task.created, task.started, task.order, settings
   view.due, view.dependencies, view.history = task.due > 0 and task.due or nil, '', {}
   return view
@@ -66,6 +73,10 @@ function task_views.whole(task, is_bare)
   for _, name in ipairs(constants.TEXTS) do
     view[name] = hashes.get(name, id) or nil
   end
+  for _, rare in ipairs(constants.RARE_TEXTS) do
+    if task.extra[rare[2]] then view[rare[1]] = hashes.get(rare[1], id) or nil end
+  end
+  if task.extra.held_by and not is_bare then view.held = holds.explain(task) end
   view.dependencies = id_lists.text('dependencies', id)
   if task.waits > 0 and not is_bare then
     view.blocked_by = task_views.map(blockers.of(task, MOST_BLOCKERS), function(blocker) return blocker.id end)
@@ -92,6 +103,9 @@ function task_views.change(outcome)
     task = task and task_views.whole(task) or nil,
     unblocked = unblocked,
     cancelled = outcome.cancelled,
+    skipped = outcome.skipped,
+    retried = outcome.retried,
+    redone = outcome.redone,
     unblocked_count = outcome.unblocked and outcome.unblocked.count,
     auto_completed = outcome.auto_completed and outcome.auto_completed.ids,
   }

@@ -6,6 +6,20 @@ local numbers = require('runtime.numbers')
 ---@class Limit
 ---@field concurrency? integer
 ---@field per_minute? integer
+---@field shared? SharedLimit[] those that it shares with other handlers, or that go by a param, in the order of taking
+
+---@class SharedLimit
+---@field name string
+---@field by? string
+---@field concurrency? integer
+---@field per_minute? integer
+
+---@class Automation What most workspaces don't use.
+---@field tracks_fates? true see model/fates.lua
+---@field hooks? table<'failed'|'needs_person'|'completed', string> handlers
+---@field checkout? string the one in which hooks run
+---@field retention? {completed?: integer, failed?: integer}
+---@field has_schedules? true
 
 ---@class Call
 ---@field workspace string
@@ -18,6 +32,8 @@ local numbers = require('runtime.numbers')
 ---@field aside string|false the routes on which tickets wait for other checkouts
 ---@field rq_prefix string|false
 ---@field latest integer about the latest time at which a task changed
+---@field automation Automation|false
+---@field tracks_fates boolean
 ---@field overfull string|false whether Redis is well past its maxmemory
 local call = { FORMAT = 2 }
 
@@ -44,7 +60,8 @@ function call.open(workspace)
     'rq_prefix',
     'latest',
     'overfull',
-    'migrating'
+    'migrating',
+    'automation'
   )
   local time = redis_call('TIME')
   local microseconds = time[2] + 0
@@ -55,6 +72,8 @@ function call.open(workspace)
   call.workspace, call.format = workspace, meta[1] and meta[1] + 0 or nil
   call.suspended, call.aside, call.rq_prefix, call.overfull = meta[4], meta[6], meta[7], meta[9]
   call.limits, call.latest = meta[5] and cjson.decode(meta[5]) or NO_LIMITS, meta[8] and meta[8] + 0 or 0
+  call.automation = meta[11] and cjson.decode(meta[11])
+  call.tracks_fates = meta[11] and call.automation.tracks_fates or false
   call.is_migrating = call.format == 1 or meta[10] ~= false
   budget.spent, budget.limit = 0, meta[3] and meta[3] + 0 or budget.DEFAULT
   if (call.format or 0) > call.FORMAT then

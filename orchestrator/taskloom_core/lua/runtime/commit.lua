@@ -53,7 +53,17 @@ local function index_times(task, stored)
   elseif task.extra.due_at or task.had_due_date then
     writes.batch('ZREM', key.due, task.id)
   end
-  return task.due ~= was_due and task.state == 'scheduled' and task.due - call.now < SOON
+  return task.due ~= was_due and task.due > 0 and not task.extra.lease and task.due - call.now < SOON
+end
+
+---@param task Task
+---@param stored any[]|false
+local function index_side_lane(task, stored)
+  local before, lane = task.side_lane, state_index.side_lane_of(task)
+  if lane == before and not (stored and stored[ROOT] ~= task.root) then return end
+  if stored and before then writes.batch('ZREM', state_index.key(before), member_of(stored[ROOT], task.id)) end
+  if lane then writes.batch('ZADD', state_index.key(lane), '0', member_of(task.root, task.id)) end
+  task.side_lane = lane
 end
 
 ---@param task Task
@@ -86,8 +96,9 @@ local function save_records(changed)
         moved_size = moved_size + 2
       end
       task.lane = lane
-      if task.due ~= (stored and stored[DUE] or 0) or task.extra.due_at or task.had_due_date then
+      if task.due ~= (stored and stored[DUE] or 0) or next(task.extra) or task.side_lane or task.had_due_date then
         is_due_soon = index_times(task, stored) or is_due_soon
+        index_side_lane(task, stored)
       end
       if task.serial > 0 then save_ticket(task, stored) end
     end

@@ -14,11 +14,11 @@ local commit = require('runtime.commit')
 local constants = require('constants')
 local container_counts = require('model.container_counts')
 local continuations = require('runtime.continuations')
+local followers = require('model.followers')
 local gate = require('model.gate')
 local hashes = require('runtime.hashes')
 local holds = require('model.holds')
 local keys = require('runtime.keys')
-local memory_pressure = require('model.memory_pressure')
 local modules = require('modules')
 local records = require('model.records')
 local requests = require('runtime.requests')
@@ -26,7 +26,7 @@ local tracebacks = require('runtime.tracebacks')
 
 local entry = {}
 
--- A module offers operations, reads and a kind of hold by having these fields.
+-- A module offers operations, reads, a kind of hold and a follower of events by having these fields.
 ---@type table<string, Operation>, table<string, fun(args: table): any>, Hold[]
 local operations, reads, kinds_of_hold = {}, {}, {}
 for _, module in pairs(modules) do
@@ -37,11 +37,12 @@ for _, module in pairs(modules) do
     reads[name] = read
   end
   kinds_of_hold[#kinds_of_hold + 1] = module.hold
+  if module.follower then followers.add(module.follower) end
 end
 continuations.learn_names(modules)
 -- The gate calls these, and they send events to the gate, so neither can require the other.
 holds.use(kinds_of_hold)
-container_counts.use(gate.settle)
+container_counts.use(gate.settle, holds.release)
 
 ---In: reads, as {name, args}. Out: each one's reply, all from the same moment.
 function reads.several(args)
@@ -77,7 +78,7 @@ local function store_progress(operation, has_ended)
   if has_ended then
     continuations.close()
     -- A request that changed nothing can simply run again.
-    if run.request and run.changed then requests.remember(run.request, run.outcome) end
+    if run.request and (run.changed or operation.is_never_repeated) then requests.remember(run.request, run.outcome) end
     if run.receipt then requests.remember(run.receipt, run.outcome) end
   else
     run.receipt = run.receipt or requests.new_receipt()
@@ -97,7 +98,7 @@ local function advance(args)
   assert(#operation.phases == run.phases, 'its phases have changed')
   run.orphan = run.orphan or run.library ~= constants.LIBRARY
   continuations.open(run)
-  local ok, result = xpcall(function() return continuations.proceed(operation.phases) end, tracebacks.locate)
+  local ok, result = xpcall(function() return continuations.proceed(operation) end, tracebacks.locate)
   if not ok then
     ---@cast result any
     if not result.refusal then error(result, 0) end
@@ -145,7 +146,6 @@ local ON_SUSPENDED = { advance = advance_or_refuse, abandon = abandon }
 ---@return string
 local function write(name, args, request)
   local operation = operations[name]
-  if call.overfull then memory_pressure.hold_workers() end
   if not operation then
     local act = ON_SUSPENDED[name] or error('there is no operation ' .. name)
     return call.suspended and act(args) or 'R{}'
@@ -160,7 +160,7 @@ local function write(name, args, request)
   if operation.is_concurrent then
     operation.phases[1](args, run.outcome)
     commit.write()
-  elseif not store_progress(operation, continuations.proceed(operation.phases)) then
+  elseif not store_progress(operation, continuations.proceed(operation)) then
     return 'B' .. run.receipt
   end
   return conclude(operation, run.outcome, args)

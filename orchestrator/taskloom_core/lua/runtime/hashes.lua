@@ -138,6 +138,17 @@ function hashes.set(name, field, value)
   budget.spent = budget.spent + (value and 0.2 + #value / BYTES_A_UNIT or 0.2)
 end
 
+---As `set` to false, without making a cache of a hash that the call has not used.
+---@param name string
+---@param field string
+function hashes.delete(name, field)
+  if values[name] or unread and unread[name] then
+    hashes.set(name, field, false)
+  else
+    writes.batch('HDEL', key[name], field)
+  end
+end
+
 ---Lets a read use a value that may not have been stored yet.
 ---@param name string
 ---@param field string

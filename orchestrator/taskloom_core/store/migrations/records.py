@@ -31,7 +31,11 @@ def convert(workspace: RawWorkspace) -> None:
 
 def _move_counts(record: list[Any]) -> None:
     if counts := record[_MORE].pop("counts", None):
-        record[_MORE + 1 :] = ["", [counts[standing] for standing in _STANDINGS]]
+        record[_MORE + 1 :] = ["", [*(counts[standing] for standing in _STANDINGS), 0]]  # none was skipped
+        # Format 1 let a container complete without its cancelled children, and one that has done so stays as it is.
+        is_done = counts["completed"] and counts["completed"] + counts["cancelled"] == sum(counts.values())
+        if is_done and counts["cancelled"] and not record[_MORE].keys() & {"reopened", "cancelled"}:
+            record[_MORE]["closed"] = True
 
 
 def _local_due_at(due_date: str) -> int | None:

@@ -46,8 +46,7 @@ def page(raw: Raw) -> Page:
 
 
 def _with_reason(raw: Raw) -> Raw:
-    reasons = [*([_SUSPENDED] if raw.get("suspended") else ()), *raw.get("held", ())]
-    return raw | {"reason": " ".join(reasons)} if reasons else raw
+    return raw | {"reason": _SUSPENDED} if raw.get("suspended") else raw
 
 
 def progress(raw: Raw) -> Progress:
@@ -97,6 +96,8 @@ def task_fields(raw: Raw) -> Raw:
             "last_error": raw.get("error"),
             "claimed_by": raw.get("claimed_by"),
             "started_at": raw["started_at"] if "claimed_by" in raw else None,
+            "held": raw.get("held"),
+            "open_questions": settings.get("questions"),
             "lease_expires_at" if state == "running" else "scheduled_for": raw.get("due"),
             "progress": raw.get("progress"),
         },
@@ -115,6 +116,12 @@ def task_fields(raw: Raw) -> Raw:
         "verification_notes": raw.get("verdict_notes"),
         "linked_memories": _json(raw, "links"),
         "completed_at": raw["changed_at"] if state == "completed" else None,
+        "key": raw.get("key"),
+        "verdict": _json(raw, "verdict_by"),
+        "feedback": _json(raw, "feedback"),
+        "options": _json(raw, "options"),
+        "asked_by": "t" + settings["asked_by"] if "asked_by" in settings else None,
+        "checks": "t" + settings["checks"] if "checks" in settings else None,
     }
 
 
@@ -140,6 +147,12 @@ def cancelled(raw: Raw) -> Raw:
     return {"cancelled": stopped["ids"], "cancelled_count": stopped["count"] if is_cut else None}
 
 
+def others_changed(raw: Raw) -> Raw:
+    """What a change skipped, retried or reset, where that was more than the task itself."""
+    lists = {name: affected(raw[name])["ids"] for name in ("skipped", "retried", "redone") if name in raw}
+    return {name: named for name, named in lists.items() if named != ["t" + raw.get("task", {}).get("id", "")]}
+
+
 def affected(raw: Raw) -> Raw:
     return {"ids": ids(sorted(map(int, raw["ids"]))), "count": raw["count"]}
 
@@ -147,13 +160,17 @@ def affected(raw: Raw) -> Raw:
 def _why(row: Row) -> str:
     label = f'{row.id} "{row.title}"'
     if row.state == "failed":
-        return f"{label} failed ({row.error}). The task has the whole error. Mend the cause, and retry it."
+        return f"{label} failed ({row.error}). The task has the whole error. Mend the cause and retry it, or skip it."
     if row.state == "cancelled":
-        return f"{label} was cancelled: retry it, or remove the dependencies on it."
+        return f"{label} was cancelled: retry it, or skip it."
     if row.state == "verifying":
         return f"{label} awaits a verdict."
     if row.container:
         return f"{label} has no open subtasks: add some, or complete it."
+    if row.state == "running":
+        return f"{label} waits for a person to answer its question. `taskloom inbox` shows it."
+    if row.assignee:
+        return f"{label} is ready for {'a person' if row.assignee == 'human' else row.assignee}."
     return f"{label} is ready for an agent or a person."
 
 

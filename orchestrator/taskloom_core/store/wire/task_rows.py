@@ -52,6 +52,7 @@ def _weight_of_extras(found: dict[str, Any]) -> float:
     weight += sum(map(len, texts.values())) / _BYTES_A_WEIGHT
     if past := found.get("past"):
         weight += sum(0.3 + len(entry) / _BYTES_A_WEIGHT for entry in (*past["history"], *past["notes"]))
+        weight += sum(1 + len(signal["payload"]) / _BYTES_A_WEIGHT for signal in past.get("signals", ()))
     return weight
 
 

@@ -4,7 +4,7 @@ local call = require('runtime.call')
 ---@type Hold
 local hold = {
   name = 'time',
-  rank = 100, -- last, since a task comes out of this one by itself
+  rank = 90, -- late, since a task comes out of it by itself, but before those that start a clock or take a permit
   option = 'not_before',
   place = function(task)
     -- One that someone has made ready ahead of its time stays so.
