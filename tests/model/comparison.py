@@ -98,7 +98,7 @@ class Comparison(RuleBasedStateMachine):
                 self.standings.get(task.id, "???"),
             )
             if (
-                not task.parent
+                not (task.parent or task.is_question)
                 and fate != old_fate
                 and state not in ("cancelled", "skipped")
                 and fate not in ("open", "excused")
@@ -202,7 +202,9 @@ def reply_or_objection(call):
 def _tasks(exported, changed):
     for line in exported:
         if task := from_json(line).get("task"):
-            yield task | {"executionStatus": None, "counters": None} if task["id"] in changed else task
+            yield (
+                task | dict.fromkeys(["executionStatus", "counters", "completedAt"]) if task["id"] in changed else task
+            )
 
 
 def _only(one, other):

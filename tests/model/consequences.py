@@ -101,7 +101,9 @@ class Consequences(Rules):
         can_wait = asker.work in (None, "running") and not (asker.container or asker.signal or asker.is_being_checked)
         require(can_wait, "it has no work left")
         self.last_id += 1
-        question = Task(f"t{self.last_id}", assignee="human", asked_by=asker.id, priority=asker.priority)
+        question = Task(
+            f"t{self.last_id}", assignee="human", asked_by=asker.id, is_question=True, priority=asker.priority
+        )
         self.tasks[question.id] = question
         if not asker.work:
             asker.due = asker.not_before

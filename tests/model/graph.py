@@ -53,6 +53,7 @@ class Task:
     failed_checks: int = 0
     deadline: float | None = None  # it is waiting for its signal
     asked_by: str | None = None
+    is_question: bool = False
     parked: bool = False  # by a limit, as the engine chooses
 
     container: bool = False

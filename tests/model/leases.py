@@ -12,6 +12,7 @@ MOMENT = 1  # stands for any delay that the engine chooses, all of which are sho
 
 class Model(Consequences):
     last_outage = 0
+    stopping = frozenset()  # revoked tokens, of deleted tasks too
 
     def ready(self, handlers):
         """In the order in which agents get them."""
@@ -51,6 +52,7 @@ class Model(Consequences):
 
     def report(self, reports):
         for number, token, outcome, *details in reports:
+            self.stopping -= {token}
             for stopped in self.tasks.values():
                 if stopped.stopping == token:
                     stopped.stopping = None
@@ -109,6 +111,7 @@ class Model(Consequences):
                 self._lose(task, was_shared)
             else:
                 self.interrupt(task)
+        self.stopping = {token for token in self.stopping if not token.startswith(f"{session}.")}
         for task in self.tasks.values():
             if task.stopping and task.stopping.startswith(f"{session}."):
                 task.stopping = None

@@ -306,9 +306,17 @@ class Machine(Comparison):
         risky = [task for task in ready + model.held(session.id) if task.losses == MOST_LOSSES - 1]
         passed = [task for task in ready if task not in taken]
         assert not any(task.stopping for task in taken), "A task started while its last attempt may still run"
-        doubtful = [task for task in passed if task.stopping or (task in risky and not task.alone)]
+        stopped = {task.id for task in model.tasks.values() if task.stopping and task.work in ("cancelled", "skipped")}
+        needs = {task.id: {need for one in model.graph.lineage(task) for need in one.needs} for task in ready}
+        assert not any(needs[task.id] & stopped for task in taken), "A task started while one before it may still run"
+        kept_back = [
+            task
+            for task in passed
+            if task.stopping or (model.stopping and (needs[task.id] or "limits" in self.features))
+        ]
+        doubtful = [task for task in passed if task in kept_back or (task in risky and not task.alone)]
         aside = [task for task in doubtful if self.tasks.get(task.id).state == "scheduled"]
-        endangered = [task for task in aside if not task.stopping]
+        endangered = [task for task in aside if task not in kept_back]
         assert len(risky) > len(endangered) or not endangered
         if not aside and "limits" not in self.features:
             assert len(taken) == min(free, len(ready))

@@ -134,6 +134,9 @@ FAILURES = [
 ]
 _WORKER_CALLS, _CLAIM_CHECK = "ops/worker_calls.lua", "gate.require_claim(task, args.token)"
 OTHERS = [
+    Mutation(
+        "model/stopping.lua", "work starts while that before it stops", "if followers[within.id] then", "if false then"
+    ),
     Mutation("model/cycles.lua", "a cycle through a container is accepted", "reach('f' .. parent, node)", ""),
     Mutation("model/gate.lua", "any token suits a claimed task", "token ~= task.token", "task.token == ''"),
     Mutation(_WORKER_CALLS, "a stale token adds a note", _CLAIM_CHECK, ""),

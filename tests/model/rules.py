@@ -327,6 +327,7 @@ class Rules:
                 self._begin(task)
         elif to:
             self._require_claim(task, token)
+            require(to == "completed" or not task.asked_by, "a question can't fail")
             require(state in ("ready", "running") or (token and state != "pending"), "it is not under way")
             require(to != "completed" or task.id not in self.graph.asking or state == "failed", "a question is open")
             if state == "ready" and not token:
@@ -384,6 +385,7 @@ class Rules:
     def _revoke(self, task):
         if task.work == "running" and task.session and task.token:
             task.stopping = task.token
+            self.stopping = self.stopping | {task.token}
         if task.token:
             task.revoked |= {task.token}
         task.token, task.is_being_checked = None, False
@@ -494,6 +496,9 @@ class Rules:
             needed = any(graph.state(reader) not in ("completed", "skipped") for reader in readers)
         require(force or not (graph.children[task_id] or needed), "it needs force")
         gone = {below.id for below in graph.subtree(task)}
+        self.stopping = self.stopping | {
+            one.token for one in graph.subtree(task) if one.work == "running" and one.session and one.token
+        }
         containers = [(above, graph.dependents(above)) for above in graph.lineage(task)[1:]]
         for heir in self.tasks.values():
             for source in heir.needs & gone if heir.id not in gone else ():

@@ -25,7 +25,8 @@ _KEYS = {
     "meta", "tasks", "dependencies", "dependents", "children", "groups", "fingerprints", "timers", "events", "load",
     "queues", "handlers", "figures", "sessions", "leases", "due", "origins", "spaces", "memories", "memory_content",
     "memory_summary", "memory_order", "memory_log", "memory_vectors", "memory_origin", "checkouts", "directories",
-    "index", "keys", "permits", "signals", "schedules", "schedule_plans", "schedule_times", "requeued", *TEXTS,
+    "index", "keys", "permits", "signals", "schedules", "schedule_plans", "schedule_times", "requeued",
+    "stopping_attempts", *TEXTS,
 }  # fmt: skip
 _KEY_STARTS = (
     "lane:", "history:", "notes:", "memory_tag:", "request:", "stage:", "starts:", "subscriptions:", "client:",

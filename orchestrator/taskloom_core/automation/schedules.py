@@ -126,7 +126,7 @@ def _submit(store: Store, schedule: Schedule, tick: dict[str, Any]) -> Steps[Gro
     """The new run, or why there is none."""
     plan: Plan = plan_inputs.filled(schedule.plan, schedule.inputs)
     draft = yield from task_keys.draft(store, plan.subtasks, plan.main_task)
-    reply = yield from submission.send(store, draft, None, name=plan.group_id or schedule.name, tick=tick)
+    reply = yield from submission.send(store, draft, None, name=schedule.name, tick=tick)
     if "no_run" in reply:
         return str(reply["no_run"])
     for number in (yield from store.write("surplus_runs", {"name": schedule.name}))["ids"]:

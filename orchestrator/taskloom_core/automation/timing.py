@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from taskloom_core.model import times
 from taskloom_core.model.errors import InvalidInputError
 from taskloom_core.model.schedules import ScheduleRules
-from taskloom_core.model.suggestions import nearest
+from taskloom_core.model.suggestions import misspelling_of
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *", "@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@weekly": "0 0 * * 0",
@@ -21,8 +21,9 @@ def _zone_named(name: str) -> str:
     except (KeyError, ValueError, OSError):
         known = {zone.lower(): zone for zone in available_timezones()}
     if name.strip().lower() not in known:
+        close = misspelling_of(name, [*known.values()])
         raise InvalidInputError(
-            f'"{name}" is not a time zone, such as Europe/Paris. {nearest(name, [*known.values()])}'
+            f'"{name}" is not a time zone, such as Europe/Paris.' + (f' Did you mean "{close}"?' if close else "")
         )
     return known[name.strip().lower()]
 

@@ -229,6 +229,10 @@ def steps(reference: ResultOf) -> list[str]:
     return [] if reference.path in (None, "") else str(reference.path).split(".")
 
 
+class ChildResults(list[Any]):
+    """A container's result. Any path through a child that has no result gives null, as one to the child itself does."""
+
+
 def follow(value: Any, reference: ResultOf) -> Any:
     """The part of a result that a reference asks for."""
     path = reference.path
@@ -239,6 +243,8 @@ def follow(value: Any, reference: ResultOf) -> Any:
         if isinstance(value, dict) and part in value:
             value = value[part]
         elif isinstance(value, list) and part.isdecimal() and int(part) < len(value):
+            if value[int(part)] is None and isinstance(value, ChildResults):
+                return None
             value = value[int(part)]
         else:
             raise InvalidInputError(

@@ -52,14 +52,14 @@ def _plain(name: str) -> str:
     return _SEPARATORS.sub("", name).lower()
 
 
-def _misspelling_of(name: str, valid: Sequence[str]) -> str | None:
+def misspelling_of(name: str, valid: Sequence[str]) -> str | None:
     by_plain = {_plain(option): option for option in valid}
     return next((by_plain[close] for close in get_close_matches(_plain(name), by_plain, 1, _LEAST_LIKENESS)), None)
 
 
 def nearest(name: str, valid: list[str]) -> str:
     """A sentence that suggests what a misspelt name may have been."""
-    if close := _misspelling_of(name, valid):
+    if close := misspelling_of(name, valid):
         return f'Did you mean "{close}"?'
     return f"Valid names: {', '.join(valid[:30])}." if valid else "None is expected here."
 
@@ -86,7 +86,7 @@ def for_field(name: str, schema: Schema, root: Schema) -> str:
     ):
         if _plain(field) in meanings:
             return f'Did you mean "{path}{field}"?'
-    if not _misspelling_of(name, here):
+    if not misspelling_of(name, here):
         for path, field in _fields(root):
             if _plain(field) in meanings:
                 return f'"{field}" belongs {f"in {path[:-1]}" if path else "at the top level"}.'

@@ -14,7 +14,9 @@ DONE = ("completed", "verifying")
 _A_CALL = 500
 
 
-def of(store: Store, numbers: Iterable[str], states: Container[str] = DONE) -> Steps[dict[str, Any]]:
+def of(
+    store: Store, numbers: Iterable[str], states: Container[str] = DONE, as_list: type[list[Any]] = list
+) -> Steps[dict[str, Any]]:
     """The results of those of the tasks whose work is done, by task number."""
     wanted, results, start = list(numbers), {}, 0
     while start < len(wanted):
@@ -24,8 +26,8 @@ def of(store: Store, numbers: Iterable[str], states: Container[str] = DONE) -> S
                 continue
             if "children" in raw:
                 children = raw["children"].split()
-                inner = yield from of(store, children)
-                results[number] = [inner.get(child) for child in children]
+                inner = yield from of(store, children, as_list=as_list)
+                results[number] = as_list(map(inner.get, children))
             else:
                 results[number] = from_json(raw.get("result", "null"))
         start += len(found)
@@ -40,7 +42,7 @@ def fill_params(store: Store, task_id: str, params: Any, sources: Any) -> Steps[
     """A task's stored params, with results in the places that its `sources` list."""
     placed = references.decode(params, sources, task_id)
     numbers = list({str(reference.task)[1:] for _, reference in placed})
-    results = yield from of(store, numbers, ["completed"])
+    results = yield from of(store, numbers, ["completed"], references.ChildResults)
     # Whatever its path, a reference to a task that ended without a result gives null.
     ended = yield from _states(
         store, [number for number in numbers if number not in results and f"t{number}" != task_id]

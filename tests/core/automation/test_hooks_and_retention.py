@@ -64,3 +64,11 @@ def test_retention_deletes_what_ended_long_ago_and_spares_what_is_open_or_needed
     assert left_after(60) == ["needed", "open"]
     tasks.delete("t6")
     assert left_after(1) == []
+
+
+def test_a_question_names_its_asker_and_its_answer_sets_off_nothing(tasks):
+    configure(tasks, HOOKS)
+    [asker] = tasks.submit(plan({}, groupId="release")).task_ids
+    tasks.answer(tasks.ask("Which?", task_id=asker).id, "That one")
+    [event] = events(tasks)
+    assert event.items() >= {"need": "question", "askedBy": asker, "groupId": "release"}.items()

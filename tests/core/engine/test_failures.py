@@ -140,3 +140,14 @@ def test_options_that_cannot_go_together_are_refused_and_nothing_is_stored(tasks
     with pytest.raises(InvalidInputError, match=cause):
         tasks.submit(plan({}, subtask))
     assert tasks.list().tasks == []
+
+
+def test_a_path_through_an_allowed_failure_in_a_container_gives_null(tasks, enlist):
+    worker = enlist()
+    parts = [{"title": "part", "parent": 0, "allowFailure": True}] * 2
+    reader = job("work", {"found": [ResultOf(0, "0.z"), ResultOf(0, "1.z")]})
+    _, good, bad, _ = tasks.submit(plan({"title": "box"}, *parts, reader)).task_ids
+    tasks.complete(good, {"z": 1})
+    tasks.fail(bad, "no")
+    [taken] = worker.take(1)
+    assert tasks.fill_params(taken.task_id, taken.params, taken.sources) == {"found": [1, None]}

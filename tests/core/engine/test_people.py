@@ -95,3 +95,9 @@ def test_a_command_that_exits_with_its_question_open_runs_again_at_no_cost(tasks
     agent.cancel(question.id)
     [again] = worker.take()
     assert (again.attempt, tasks.get(work).feedback[0].text) == (1, "There is no answer: the question was cancelled.")
+
+
+def test_a_question_that_holds_a_task_cannot_be_failed(tasks):
+    question = tasks.ask("Which?", task_id=tasks.add("work").id)
+    with pytest.raises(ConflictError, match="Answer, skip or cancel it"):
+        tasks.fail(question.id, "no")

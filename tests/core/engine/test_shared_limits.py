@@ -1,6 +1,7 @@
 """Limits that go by a param, or that several handlers share."""
 
 from support.store import elapse, job, plan
+from taskloom_core.claiming.worker_session import interrupted
 
 EACH = {"api": {"handlers": ["work", "rest"], "by": "customer", "concurrency": 2}}
 
@@ -51,6 +52,7 @@ def test_a_permit_comes_back_however_its_task_stops_running(tasks, enlist):
     ):
         [taken] = worker.take(100)
         stop(taken)
+        worker.report(interrupted(taken.token))
     assert len(worker.take(100)) == 1
 
 

@@ -1,11 +1,11 @@
 -- What events do to a task's attempts: their numbers, claims, errors and history. Nothing here changes a state.
 local call = require('runtime.call')
 local constants = require('constants')
-local direct = require('runtime.direct')
 local attempt_metrics = require('model.attempt_metrics')
 local hashes = require('runtime.hashes')
 local keys = require('runtime.keys')
 local records = require('model.records')
+local stopping = require('model.stopping')
 local writes = require('runtime.writes')
 
 ---@alias Ending 'completed'|'failed'|'lost'|'interrupted'|'released'|'abandoned'|'cancelled'|'expanded'|'rejected'|'skipped'|'checked'
@@ -122,29 +122,12 @@ function attempts.backoff(task)
   return math.floor(math.min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ^ (errors - 1)) * jitter)
 end
 
----Where a session's revoked tokens are kept until it reports on them or ends.
----@param token string or just its session
----@return string
-function attempts.stopping_key(token) return keys.of('stopping', string.match(token, '^[^.]+')) end
-
----Whether the handler of a revoked attempt may still be running.
----@param task Task
----@return boolean
-function attempts.is_stopping(task)
-  local token = task.extra.stopping
-  if token and direct.call('SISMEMBER', attempts.stopping_key(token), token) == 0 then task.extra.stopping = nil end
-  return task.extra.stopping ~= nil
-end
-
 ---Takes a task's claim away, whoever holds it. No worker starts it again until the one that ran it has stopped.
 ---@param task Task
 ---@param outcome Ending
 function attempts.revoke(task, outcome)
   if task.state == 'running' and not task.counts and task.extra.held_by ~= 'check' then
-    if task.handler ~= '' and task.token ~= '' then
-      task.extra.stopping = task.token
-      writes.batch('SADD', attempts.stopping_key(task.token), task.token)
-    end
+    if task.handler ~= '' and task.token ~= '' then stopping.begin(task) end
     attempts.close(task, outcome)
   end
   task.token = ''

@@ -13,6 +13,7 @@ local rate_limits = require('model.rate_limits')
 local records = require('model.records')
 local cancel_and_retry = require('model.cancel_and_retry')
 local sessions = require('model.sessions')
+local stopping = require('model.stopping')
 local tickets = require('rq.tickets')
 
 ---@class Offer Who a worker is and what it can run, which seldom changes.
@@ -29,7 +30,6 @@ local tickets = require('rq.tickets')
 local dispatch = { POSTPONED = 1000 }
 
 local NONE = {}
-local WHILE_STOPPING = 300
 local MOST_BYTES = 2000000 -- of params in one reply
 local digits, min = numbers.digits, math.min
 
@@ -103,8 +103,8 @@ local function pass_over(task, offer, claimed)
   elseif owner and owner ~= offer.checkout and not checkouts.allows(owner, task.handler, offer.checkout) then
     tickets.set(task, 'queued', owner)
     records.touch(task)
-  elseif task.extra.stopping and attempts.is_stopping(task) then
-    gate.apply(task, 'postpone', gate.ENGINE, call.now + WHILE_STOPPING)
+  elseif (call.has_stopping or task.extra.stopping) and stopping.keeps_back(task) then
+    gate.apply(task, 'postpone', gate.ENGINE, call.now + stopping.WAIT)
   elseif task.extra.losses and would_endanger(task, offer.session, claimed) then
     gate.apply(task, 'postpone', gate.ENGINE, call.now + dispatch.POSTPONED)
   else

@@ -9,6 +9,7 @@ local feedback = require('model.feedback')
 local hashes = require('runtime.hashes')
 local child_standings = require('model.child_standings')
 local states = require('model.states')
+local stopping = require('model.stopping')
 
 ---@class Actor
 ---@field role 'caller'|'worker'|'engine' A caller is an agent or a person.
@@ -366,7 +367,15 @@ local events = {
     to = STORED,
     effect = function(_, _, past) return past.state, past.due end,
   },
-  delete = { from = STORED, by = 'engine', to = set('deleted'), effect = function(task) task.token = '' end },
+  delete = {
+    from = STORED,
+    by = 'engine',
+    to = set('deleted'),
+    effect = function(task)
+      if task.state == 'running' and task.handler ~= '' and task.token ~= '' then stopping.begin(task) end
+      task.token = ''
+    end,
+  },
 }
 
 return events

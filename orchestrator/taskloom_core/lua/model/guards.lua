@@ -28,7 +28,7 @@ end
 ---@param why string
 ---@param deed string
 local function refuse(task, why, deed)
-  local way_out = 'A person can, with the taskloom command or on the board. `taskloom inbox` shows what awaits them.'
+  local way_out = 'A person can, with the taskloom command or on the board.'
   call.refuse('conflict', string.format("%s %s, so an agent can't %s. %s", message_names.of(task), why, deed, way_out))
 end
 

@@ -47,6 +47,10 @@ local function set_off(name, task, event)
   local handler = settings and settings.hooks and settings.hooks[name]
   if not settings or not handler or main.extra.is_hook or main.extra.checks then return end
   event.hook, event.workspace, event.taskId, event.groupId = name, call.workspace, 't' .. task.id, main.extra.group
+  local asker = task.extra.asked_by and records.find(task.extra.asked_by)
+  if asker then
+    event.askedBy, event.groupId = 't' .. asker.id, records.get(asker.root).extra.group
+  end
   event.title = hashes.get('title', task.id) or nil
   local fields =
     { title = 'Hook ' .. name .. ' for ' .. message_names.of(task), params = cjson.encode({ event = event }) }
@@ -57,7 +61,7 @@ end
 ---@param before Fate
 function hooks.tell_ending(id, before)
   local top = records.find(id)
-  if not top or fates.told(top) == before then return end
+  if not top or top.extra.is_question or fates.told(top) == before then return end
   if top.state == 'completed' then
     set_off('completed', top, { outcome = 'completed' })
   elseif fates.is_dead_end(top) and top.state ~= 'cancelled' and top.state ~= 'skipped' then

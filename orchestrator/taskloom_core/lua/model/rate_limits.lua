@@ -4,6 +4,7 @@ local direct = require('runtime.direct')
 local keys = require('runtime.keys')
 local queue_counts = require('rq.queue_counts')
 local numbers = require('runtime.numbers')
+local stopping = require('model.stopping')
 local writes = require('runtime.writes')
 
 local rate_limits = {}
@@ -12,18 +13,20 @@ local MINUTE = 60000
 
 ---@param handler string
 ---@return number allowed how many more may start now
----@return integer? wait if the rate is what limits that, how soon another may start after those
+---@return integer? wait if the rate or a stopping attempt is what limits that, how soon another may start after those
 function rate_limits.allowance(handler)
   local limit, allowed = call.limits[handler], math.huge
   if call.overfull then return 0 end -- see memory_pressure.lua
   if not limit then return allowed end
-  if limit.concurrency then allowed = limit.concurrency - queue_counts.running(handler) end
-  if not limit.per_minute then return allowed end
+  local stopped = limit.concurrency and stopping.count(handler) or 0
+  if limit.concurrency then allowed = limit.concurrency - queue_counts.running(handler) - stopped end
+  local freed_in = stopped > 0 and stopping.WAIT or nil
+  if not limit.per_minute then return allowed, freed_in end
   local left, wait = rate_limits.left_this_minute(handler, limit.per_minute, allowed)
-  return wait and left or allowed, wait
+  return wait and left or allowed, wait or freed_in
 end
 
----@param name string a handler, or an allowance of shared_limits.lua
+---@param name string a handler, or an allowance of holds/limit.lua
 ---@param per_minute integer
 ---@param wanted number
 ---@return integer left

@@ -4,7 +4,6 @@
 -- The hash `sessions` has "TURN SECOND SAMPLED| 12 15": the session's last exchange; how many finished tickets it has
 -- shown to RQ in that second; and the tasks that it has claimed. A task's own token says whether it is still held, so
 -- that list may name more, and each heartbeat tidies it.
-local attempts = require('model.attempts')
 local call = require('runtime.call')
 local continuations = require('runtime.continuations')
 local direct = require('runtime.direct')
@@ -16,6 +15,7 @@ local keys = require('runtime.keys')
 local layout = require('rq.layout')
 local numbers = require('runtime.numbers')
 local records = require('model.records')
+local stopping = require('model.stopping')
 local tickets = require('rq.tickets')
 local writes = require('runtime.writes')
 
@@ -157,7 +157,7 @@ function sessions.finish(session, loss)
   end
   hashes.set('sessions', session, false)
   writes.batch('ZREM', keys.named.leases, session)
-  writes.queue('DEL', attempts.stopping_key(session))
+  stopping.end_session(session)
   sessions.declare_limits(session, nil)
   event_stream.announce('workers')
 end

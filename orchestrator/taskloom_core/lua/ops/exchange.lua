@@ -1,5 +1,4 @@
 -- A worker's one call: record every finished slot, and claim for every free one.
-local attempts = require('model.attempts')
 local call = require('runtime.call')
 local checkouts = require('model.checkouts')
 local direct = require('runtime.direct')
@@ -13,8 +12,8 @@ local rate_limits = require('model.rate_limits')
 local records = require('model.records')
 local cancel_and_retry = require('model.cancel_and_retry')
 local sessions = require('model.sessions')
+local stopping = require('model.stopping')
 local tickets = require('rq.tickets')
-local writes = require('runtime.writes')
 
 local exchange = { operations = {} }
 
@@ -38,17 +37,6 @@ local function decode_offer(text)
   return offer
 end
 
----Its handler has stopped, so the task may start again.
----@param task Task|false
----@param token string one that has been revoked, or spent
-local function acknowledge(task, token)
-  if task and task.extra.stopping == token then
-    task.extra.stopping = nil
-    records.touch(task)
-  end
-  writes.batch('SREM', attempts.stopping_key(token), token)
-end
-
 ---@param done any[][]
 ---@param actor Actor
 ---@param samples integer how many more finished tickets RQ may be shown
@@ -68,7 +56,7 @@ local function record(done, actor, samples)
     local report = done[i]
     local task, token, outcome = find(report[1]), report[2], report[3]
     if not task or task.token ~= token or outcome == 'interrupted' and task.state ~= 'running' then
-      acknowledge(task, token)
+      stopping.acknowledge(task, token)
     else
       task.reported, actor.token, ended[report[1]] = true, token, ''
       if task.extra.questions and outcome ~= 'interrupted' and task.state == 'running' then
@@ -126,7 +114,7 @@ local function claim_job(claiming, job)
   end
   may_run = may_run
     and checkouts.allows(checkouts.of(task), task.handler, offer.checkout)
-    and not attempts.is_stopping(task)
+    and not stopping.keeps_back(task)
   -- It can't skip a queue, so what it may not run steps aside for a while.
   if not may_run or allowed <= 0 then
     apply(task, 'postpone', gate.ENGINE, call.now + (may_run and wait or dispatch.POSTPONED))
@@ -207,10 +195,7 @@ local function reply(outcome, args)
     for i, task in ipairs((sessions.held(offer.session))) do
       tokens[i] = task.token
     end
-    verified = ','
-      .. cjson.encode(tokens)
-      .. ','
-      .. cjson.encode(direct.call('SMEMBERS', attempts.stopping_key(offer.session)))
+    verified = ',' .. cjson.encode(tokens) .. ',' .. cjson.encode(direct.call('SMEMBERS', stopping.key(offer.session)))
   end
   return '[['
     .. (rows[2] and table.concat(rows, ',') or rows[1] or '')

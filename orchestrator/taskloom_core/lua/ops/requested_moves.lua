@@ -126,6 +126,9 @@ function to.completed(task, actor, args)
 end
 
 function to.failed(task, actor, args)
+  if task.extra.asked_by then
+    call.refuse('conflict', message_names.of(task) .. " is a question, so it can't fail. Answer, skip or cancel it.")
+  end
   if task.state == 'verifying' then return judge(task, actor, 'failed', { notes = args.error }) end
   if task.counts then refuse_container(task, 'Fail one of those, or cancel it.') end
   if task.extra.held_by == 'signal' then

@@ -1,6 +1,5 @@
 -- What a worker says besides its exchanges: that it has started, is alive or has ended, and how an attempt is going.
 local attempt_metrics = require('model.attempt_metrics')
-local attempts = require('model.attempts')
 local call = require('runtime.call')
 local checkouts = require('model.checkouts')
 local direct = require('runtime.direct')
@@ -12,6 +11,7 @@ local layout = require('rq.layout')
 local queue_counts = require('rq.queue_counts')
 local records = require('model.records')
 local sessions = require('model.sessions')
+local stopping = require('model.stopping')
 local texts = require('model.texts')
 local tickets = require('rq.tickets')
 local writes = require('runtime.writes')
@@ -85,7 +85,7 @@ worker_calls.operations.renew = {
       if args.worker then layout.show_executions(args.worker, jobs, sessions.LEASE) end
       local stored = not call.suspended and hashes.get('sessions', session)
       outcome.tokens, outcome.turn = table.concat(tokens, ' '), stored and tonumber(string.match(stored, '^%d+')) or -1
-      outcome.running = #held + direct.call('SCARD', attempts.stopping_key(session))
+      outcome.running = #held + direct.call('SCARD', stopping.key(session))
       outcome.waiting, outcome.suspended = 0, layout.is_suspended()
       hashes.preload('load', args.handlers)
       for _, route in ipairs((dispatch.routes(args.handlers, args.checkout))) do

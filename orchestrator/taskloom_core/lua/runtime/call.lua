@@ -34,6 +34,7 @@ local numbers = require('runtime.numbers')
 ---@field latest integer about the latest time at which a task changed
 ---@field automation Automation|false
 ---@field tracks_fates boolean
+---@field has_stopping string|false see model/stopping.lua
 ---@field overfull string|false whether Redis is well past its maxmemory
 local call = { FORMAT = 2 }
 
@@ -61,7 +62,8 @@ function call.open(workspace)
     'latest',
     'overfull',
     'migrating',
-    'automation'
+    'automation',
+    'stopping'
   )
   local time = redis_call('TIME')
   local microseconds = time[2] + 0
@@ -74,6 +76,7 @@ function call.open(workspace)
   call.limits, call.latest = meta[5] and cjson.decode(meta[5]) or NO_LIMITS, meta[8] and meta[8] + 0 or 0
   call.automation = meta[11] and cjson.decode(meta[11])
   call.tracks_fates = meta[11] and call.automation.tracks_fates or false
+  call.has_stopping = meta[12]
   call.is_migrating = call.format == 1 or meta[10] ~= false
   budget.spent, budget.limit = 0, meta[3] and meta[3] + 0 or budget.DEFAULT
   if (call.format or 0) > call.FORMAT then

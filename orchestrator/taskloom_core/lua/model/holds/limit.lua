@@ -15,6 +15,7 @@ local numbers = require('runtime.numbers')
 local rate_limits = require('model.rate_limits')
 local records = require('model.records')
 local scratch = require('runtime.scratch')
+local stopping = require('model.stopping')
 local tickets = require('rq.tickets')
 
 local limit = {}
@@ -208,6 +209,11 @@ function limit.keeps_back(task)
     local allowance = permit_of(task, shared)
     if not allowance then -- it was offered before any worker had declared the limit
       gate.apply(task, 'admit', gate.ENGINE)
+      return true
+    end
+    local stopped = shared.concurrency and stopping.count(allowance) or 0
+    if stopped > 0 and read(allowance)[1] + stopped > size_of(shared) then
+      gate.apply(task, 'postpone', gate.ENGINE, call.now + stopping.WAIT)
       return true
     end
     local started = (scratch.marked('started:', allowance) or 0) + 0 -- in this call, and so not yet stored
