@@ -128,6 +128,9 @@ def test_a_limit_holds_across_workers_and_starves_nothing(tasks):
         ("[commands.a]\nargv = ['x', '--{flag}']", "would let a task choose an option"),
         ("[mcp_servers.a]\nargs = []", "Give either command or url"),
         ("handler = ['x.py']", 'Did you mean "handlers"?'),
+        ("```toml\nuser = 'ada'\n```", "Remove the Markdown fence"),
+        ("[commands.a]\nargv = ['x', '{who}']\n[limits.a]\nby = 'Who'\nconcurrency = 1", "not a param of its"),
+        ("[commands.a]\nargv = ['x']\n[hooks]\nfailed = 'a'", 'must take the param "event"'),
         ("", "There are no handlers"),
     ],
 )

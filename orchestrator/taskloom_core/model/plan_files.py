@@ -10,16 +10,12 @@ import yaml
 from taskloom_core.model import json_slips, limits
 from taskloom_core.model.errors import InvalidInputError
 from taskloom_core.model.parsing import Model, parse
-from taskloom_core.model.text_files import read_text
+from taskloom_core.model.text_files import read_text, with_advice
 
 MOST_ALIASED_VALUES = 2_000_000
 MOST_ALIASED_CHARACTERS = limits.PLAN_BYTES
 MOST_DEPTH = 110
-_SLIPS = {
-    "^```": "Remove the Markdown fence",
-    "^ *\t": "If it is YAML, indent with spaces and not tabs",
-    "\u00a0": "It has no-break spaces, which look like spaces and are not",
-}
+_SLIPS = {"^ *\t": "If it is YAML, indent with spaces and not tabs"}
 
 
 def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -100,8 +96,7 @@ def _decode(text: str, path: Path) -> Any:
         cause = f"{error.problem}" + (f": line {mark.line + 1} column {mark.column + 1}" if mark else "")
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
-    for sign, advice in _SLIPS.items():
-        cause += f". {advice}" * bool(advice not in cause and re.search(sign, text, re.MULTILINE))
+    cause = with_advice(cause, text, _SLIPS)
     raise InvalidInputError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {cause}.")
 
 

@@ -1,9 +1,13 @@
 """Reads a file that a user wrote."""
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from taskloom_core.model.errors import InvalidInputError
+
+_SLIPS = {"^```": "Remove the Markdown fence", "\u00a0": "It has no-break spaces, which look like spaces and are not"}
 
 
 def read_text(path: Path, most: int) -> str:
@@ -19,3 +23,10 @@ def read_text(path: Path, most: int) -> str:
     if too_long or len(text) > most:
         raise InvalidInputError(f"{path} is longer than the limit of {most:,} bytes.")
     return text
+
+
+def with_advice(cause: str, text: str, more_slips: Mapping[str, str] | None = None) -> str:
+    """Why a text could not be parsed, and what to do about any of the usual slips that it has."""
+    for sign, advice in {**_SLIPS, **(more_slips or {})}.items():
+        cause += f". {advice}" * bool(advice not in cause and re.search(sign, text, re.MULTILINE))
+    return cause

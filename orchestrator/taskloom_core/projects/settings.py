@@ -27,6 +27,7 @@ from taskloom_core.model.inputs import HANDLER_PATTERN, Attempts, Name, Seconds
 from taskloom_core.model.parsing import explain, schema_of
 from taskloom_core.model.schedules import ScheduleName, ScheduleRules
 from taskloom_core.model.text_files import read_text as read_text
+from taskloom_core.model.text_files import with_advice
 from taskloom_core.projects import discovery
 from taskloom_core.projects.checkout import Checkout
 
@@ -297,10 +298,11 @@ def given_values(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_file(path: Path) -> dict[str, Any]:
+    text = read_text(path, _LONGEST_FILE)
     try:
-        return tomllib.loads(read_text(path, _LONGEST_FILE))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InvalidInputError(f"{path} is not valid TOML: {error}.") from None
+        raise InvalidInputError(f"{path} is not valid TOML: {with_advice(str(error), text)}.") from None
 
 
 def _workspace_in(file: Path) -> object:

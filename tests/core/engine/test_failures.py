@@ -151,3 +151,12 @@ def test_a_path_through_an_allowed_failure_in_a_container_gives_null(tasks, enli
     tasks.fail(bad, "no")
     [taken] = worker.take(1)
     assert tasks.fill_params(taken.task_id, taken.params, taken.sources) == {"found": [1, None]}
+
+
+def test_a_retried_task_starts_afresh_in_a_cleanup_container_that_was_taken_back(tasks):
+    work, _, part, _ = tasks.submit(plan({}, when("finished", 0), {"parent": 1}, {"parent": 1})).task_ids
+    tasks.fail(work, "no")
+    tasks.start(part)
+    tasks.cancel(part)
+    tasks.retry(work)
+    assert (tasks.retry(part).task.state, tasks.get(part).execution_status.attempts) == ("pending", 0)

@@ -55,7 +55,23 @@ def load(settings: Settings) -> Offer:
         if offer.setdefault(runnable.name, runnable) is not runnable:
             raise InvalidInputError(f'Two handlers are named "{runnable.name}". Rename one.')
     offer.local = set(offer)
+    _require_params(offer, settings)
     return offer
+
+
+def _require_params(offer: Offer, settings: Settings) -> None:
+    """A misspelt `by` would give all customers one allowance, and a hook that takes no `event` would alert nobody."""
+
+    def lacks(handler: str, param: str) -> bool:
+        schema = offer[handler].parameters if handler in offer else {}
+        return schema.get("additionalProperties") is False and param not in schema.get("properties", {})
+
+    for name, limit in settings.limits.items():
+        if limit.by and all(lacks(handler, limit.by) for handler in limit.handlers or [name]):
+            raise InvalidInputError(f'[limits.{name}] goes by "{limit.by}", which is not a param of its handlers.')
+    for hook, handler in settings.hooks:
+        if handler and lacks(handler, "event"):
+            raise InvalidInputError(f'The hook {hook} names "{handler}", which must take the param "event".')
 
 
 @asynccontextmanager

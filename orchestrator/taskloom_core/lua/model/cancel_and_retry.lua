@@ -1,5 +1,6 @@
 -- Stops tasks and sends them back, with all that is in them.
 local attempts = require('model.attempts')
+local call = require('runtime.call')
 local container_counts = require('model.container_counts')
 local continuations = require('runtime.continuations')
 local fates = require('model.fates')
@@ -7,6 +8,7 @@ local gate = require('model.gate')
 local keys = require('runtime.keys')
 local records = require('model.records')
 local reopening = require('model.reopening')
+local run_when = require('model.run_when')
 local states = require('model.states')
 local tickets = require('rq.tickets')
 local walks = require('model.walks')
@@ -48,6 +50,7 @@ function cancel_and_retry.reopen(task)
   gate.apply(task, 'retry', gate.ENGINE)
   container_counts.revive(task)
   gate.offer(task)
+  if call.tracks_fates and task.waits > 0 then continuations.at_close('undo', run_when.undo_retried, task.id) end
   continuations.report('retried', task.id)
 end
 

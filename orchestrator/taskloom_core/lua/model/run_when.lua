@@ -57,12 +57,23 @@ function run_when.undo(id)
   if task and task.waits > 0 and run_when.is_taken_back(task) then run_when.take_back(task) end
 end
 
+---A task that had been ended by hand was spared when it, or its container, was taken back.
+---@param id string
+function run_when.undo_retried(id)
+  local task = records.find(id)
+  local above = task
+  while above and not (above.waits > 0 and run_when.is_taken_back(above)) do
+    above = records.parent(above)
+  end
+  if task and above then run_when.take_back(task) end
+end
+
 ---@type Follower
 run_when.follower = {
   options = { 'run_when', 'needless_dependencies', 'by_rule' },
   after = function(task, event)
     local extra = task.extra
-    if event == 'block' or event == 'retry' and task.waits > 0 then
+    if event == 'block' then
       if run_when.is_taken_back(task) then continuations.at_close('undo', run_when.undo, task.id) end
     elseif (extra.run_when == 'failed' or extra.needless_dependencies) and task.waits == 0 and task.attempts == 0 then
       if not states.has_ended[task.state] then continuations.at_close('decide', run_when.decide, task.id) end
