@@ -11,9 +11,10 @@ from mcp import Client, StdioServerParameters
 
 from benchmarks.lab import TASKLOOM, Lab, lab, median_ms, plan, seconds, table
 from taskloom_core.claiming.worker_session import Session
+from taskloom_core.projects.settings import Limit
 
 _MANY = 100_000
-_LIMITS = {"api": {"handlers": ["keyed"], "by": "customer", "concurrency": 1}}
+_LIMITS = {"api": Limit(handlers=["keyed"], by="customer", concurrency=1)}
 _SMALL = plan([[]])
 
 

@@ -2,6 +2,7 @@
 --
 -- Only runWhen, allowFailure and hooks need to know that a task will never finish by itself, and finding that out
 -- visits all that comes after a failure. So a workspace tracks it only from the first use of one of those.
+local budget = require('runtime.budget')
 local call = require('runtime.call')
 local records = require('model.records')
 local states = require('model.states')
@@ -82,7 +83,7 @@ end
 ---@param change integer
 function fates.add(task, counter, change)
   local count = (task.extra[counter] or 0) + change
-  task.extra[counter] = count ~= 0 and count or nil
+  task.extra[counter], budget.spent = count ~= 0 and count or nil, budget.spent + 1
   records.touch(task)
 end
 

@@ -1,6 +1,7 @@
 -- The one gate: every change of a task's state is `gate.apply`. It checks the event against events.lua, runs its
 -- effect, asks the holds, assigns the state, and sets off what follows for tickets, dependents and containers.
 -- Indexes and the event stream are derived from the record at the commit.
+local budget = require('runtime.budget')
 local call = require('runtime.call')
 local container_counts = require('model.container_counts')
 local continuations = require('runtime.continuations')
@@ -129,7 +130,7 @@ function gate.review_fate(id)
   if task.counts and child_standings.state_of(task) ~= task.state then return end -- it comes here again once settled
   local before, fate, parent = fates.told(task), fates.of(task), records.parent(task)
   if fate == before then return end
-  task.extra.fate = fate ~= 'open' and fate or nil
+  task.extra.fate, budget.spent = fate ~= 'open' and fate or nil, budget.spent + 1
   records.announce(task)
   tell_fate(task, before, fate, ENGINE)
   if parent then

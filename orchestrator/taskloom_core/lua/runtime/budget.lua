@@ -1,5 +1,5 @@
 -- How much work one call may do, so that Redis is never held for long. A unit is about one task read or written.
--- Valkey's clock stands still in a script, so work is counted. Only the storage layer adds to the count.
+-- Valkey's clock stands still in a script, so work is counted. The storage layer adds to the count, and so do dearer steps.
 local budget = { spent = 0, limit = 0, DEFAULT = 1500, BYTES_A_UNIT = 1000 }
 
 ---@param slack? number more units, for a read that is of no use unless it gets some way

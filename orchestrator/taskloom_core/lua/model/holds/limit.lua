@@ -6,6 +6,7 @@
 --
 -- In the hash `permits`, an allowance's field has the permits in use, and then the first and the next free place in
 -- line for each priority. "ALLOWANCE PRIORITY PLACE" has the task that is parked there.
+local budget = require('runtime.budget')
 local call = require('runtime.call')
 local continuations = require('runtime.continuations')
 local gate = require('model.gate')
@@ -65,6 +66,7 @@ end
 ---@param allowance string
 ---@param counts integer[]
 local function write(allowance, counts)
+  budget.spent = budget.spent + 2
   hashes.set('permits', allowance, (counts[1] > 0 or first_line(counts) ~= nil) and cjson.encode(counts))
 end
 

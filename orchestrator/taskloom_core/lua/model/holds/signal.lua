@@ -1,4 +1,5 @@
 -- Holds a task until its group has been sent a signal of some name, and then completes it with that one's payload.
+local budget = require('runtime.budget')
 local call = require('runtime.call')
 local continuations = require('runtime.continuations')
 local gate = require('model.gate')
@@ -22,6 +23,7 @@ function signal.deliver(id)
   local task = records.find(id)
   local first = task and task.extra.held_by == 'signal' and group_signals.first(task.root, task.extra.signal)
   if not (task and first) then return end
+  budget.spent = budget.spent + 2
   if task.due > 0 and task.due < first.at then -- nothing was sweeping when its time ran out
     expire(task)
   else
