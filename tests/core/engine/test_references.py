@@ -106,6 +106,21 @@ def test_a_result_that_is_still_needed_is_deleted_only_by_force(tasks):
     assert tasks.delete(referred).ids == [referred]
 
 
+def test_a_task_cannot_take_its_result_out_of_a_container_whose_result_is_still_needed(tasks):
+    box, a, b, user, direct = tasks.submit(
+        plan({}, {"parent": 0}, {"parent": 0}, using({"all": ResultOf(0)}), {"dependencies": [2]})
+    ).task_ids
+    other = tasks.submit(plan({})).group_id
+    tasks.complete(a, "a"), tasks.complete(b, "b")
+    for move in ({"clear": ["groupId"]}, {"groupId": other}):
+        with pytest.raises(ConflictError, match=f"{user} .* needs the result of {b} .* remove its dependency"):
+            tasks.update(b, **move)
+    assert tasks.get(box).result == ["a", "b"]
+    tasks.complete(user)
+    assert tasks.update(b, groupId=other).task.group_id == other
+    assert tasks.get(direct).state == "ready"
+
+
 class Login(BaseModel):
     password: SecretStr
 

@@ -10,6 +10,7 @@ local guards = require('model.guards')
 local hashes = require('runtime.hashes')
 local id_lists = require('runtime.id_lists')
 local message_names = require('model.message_names')
+local needed_results = require('model.needed_results')
 local records = require('model.records')
 local reopening = require('model.reopening')
 local result_positions = require('model.result_positions')
@@ -48,43 +49,6 @@ end
 
 ---@param task Task
 function delete.require_no_dependents(task) walks.each('dependents', task.id, delete.refuse_survivor, task.id) end
-
----@param dependent Task
-function delete.refuse_unfinished(dependent)
-  if dependent.state == 'completed' or dependent.state == 'skipped' then return end
-  local needed = message_names.of(records.get(continuations.run.args.id))
-  call.refuse(
-    'conflict',
-    string.format(
-      '%s has not completed, and needs the result of %s. Wait for it, or pass force.',
-      message_names.of(dependent),
-      needed
-    )
-  )
-end
-
----@param dependent Task
----@param id string
-function delete.refuse_referring(dependent, id)
-  for _, source in ipairs(texts.sources(dependent)) do
-    if source == id then delete.refuse_unfinished(dependent) end
-  end
-end
-
----Dependents are given a task's result, and so are those of its containers, as part of theirs.
----@param task Task
-local function require_result_unneeded(task)
-  if not hashes.get('result', task.id) then
-    walks.each('dependents', task.id, delete.refuse_referring, task.id)
-    return
-  end
-  ---@type Task|false
-  local holder = task
-  while holder do
-    walks.each('dependents', holder.id, delete.refuse_unfinished)
-    holder = records.parent(holder)
-  end
-end
 
 ---@param task Task
 function delete.check_heirs(task)
@@ -167,7 +131,7 @@ delete.operations.delete = {
       if args.force then return end
       local task = records.get(args.id)
       if fates.releases(task) then
-        require_result_unneeded(task)
+        needed_results.check_deletion(task)
       else
         delete.require_no_dependents(task)
       end
