@@ -88,9 +88,21 @@ def _repeats_anothers(todos: Share, entry: Entry) -> bool:
     return not entry.content or (item.id != item.label and entry.content.split() == item.title.split())
 
 
+def _given_back(count: int) -> Reply:
+    return {"leftForAnotherClient": count} if count else {}
+
+
+def _left_out(todos: Share, entries: list[Entry]) -> list[Item]:
+    """The todos that no entry means. An id with other content proves nothing, since any client may use "1"."""
+    contents = {entry.content for entry in entries}
+    named = {item.number for entry in entries if entry.id and not entry.content and (item := todos.find(entry.id))}
+    return [item for item in todos.items if item.title not in contents and item.number not in named]
+
+
 def _write(todos: Share, args: Arguments) -> Reply:
     if args.todos is None:
         raise InvalidInputError("todos is required. To empty the list, use the action clear.")
+    given_back = todos.give_back(_left_out(todos, args.todos))
     skipped = {entry.id: None for entry in args.todos if _repeats_anothers(todos, entry)}
     entries = [
         entry.model_copy(update={"parent_todo_id": None}) if entry.parent_todo_id in skipped else entry
@@ -123,12 +135,13 @@ def _write(todos: Share, args: Arguments) -> Reply:
             item.set_status("pending").priority, item.tags = "medium", []
         item.rank, item.parent, item.active_form = rank, None, None
         _edit(todos, item, entry)
-    reply = {"removed": removed, "todos": [_view(item, todos) for item in items]}
+    reply = {"removed": removed, "todos": [_view(item, todos) for item in items]} | _given_back(given_back)
     return reply | ({"leftToOtherClients": [*skipped]} if skipped else {})
 
 
 def _clear(todos: Share) -> Reply:
-    return {"count": len(todos.outline.remove(todos.items)), "todos": []}
+    given_back = todos.give_back(todos.items)
+    return {"count": len(todos.outline.remove(todos.items)), "todos": []} | _given_back(given_back)
 
 
 def _list(todos: Share, args: Arguments) -> Reply:
@@ -139,7 +152,7 @@ def _list(todos: Share, args: Arguments) -> Reply:
 
 
 def _named(todos: Share, args: Arguments) -> Item:
-    return (todos.get if todos.client else todos.get_any)(required(args.id, "id"))
+    return todos.accept((todos.get if todos.client else todos.get_any)(required(args.id, "id")))
 
 
 _ON_ONE: dict[str, Callable[[Share, Arguments], Item]] = {

@@ -103,6 +103,11 @@ def reserve(store: Store, gone: str, heir: Client) -> Steps[bool]:
 
 
 @Runnable
+def end_reservation(store: Store, gone: str) -> Steps[None]:
+    yield from _unless_refused(store, lambda connection: connection.delete(_key(store, f"heir-of-{gone}")))
+
+
+@Runnable
 def note_call(store: Store, client: Client) -> Steps[None]:
     """Count a token's client as present for a while. A gateway's `Presence` does that for itself."""
     if not client.is_gateway:

@@ -3,11 +3,12 @@
 An item belongs to the client that added it, and each client has a focus. A client that has not yet changed the space is
 new, and takes up the list and the focus of one gone client. It does so even when it only looks, so that two can't both
 be shown the same work as theirs. Unless it is certainly that client's restart, the work is only held for it until it
-looks, so it can neither erase what it has not seen nor reach that with an id of its own. An item with no owner, such as
-one from the board or an import, is in every share until a client takes it.
+looks, so it can neither erase what it has not seen nor reach that with an id of its own. Even then each todo is only lent
+until the client names it, and goes back if the client replaces its list without it. An item with no owner, such as one
+from the board or an import, is in every share until a client takes it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
@@ -96,7 +97,24 @@ class Share:
     def keep(self, item: Item) -> Item:
         """Own it, if nobody does."""
         item.owner = item.owner or self._me
+        return self.accept(item)
+
+    def accept(self, item: Item) -> Item:
+        """The client has named it, so it is no longer only lent."""
+        if item.owner == self._me:
+            item.lender = ""
         return item
+
+    def give_back(self, items: Iterable[Item]) -> int:
+        """Leave those of them that are only lent for another new client to take up. Returns how many."""
+        lent = [item for item in items if item.lender and self.client and item.owner == self._me]
+        for lender in {item.lender for item in lent}:
+            client_presence.end_reservation(self._space.engine, lender)
+        for item in lent:
+            item.owner, item.lender = item.lender, ""
+        for outdated in ("_labelled", "_live_others") if lent else ():
+            self.__dict__.pop(outdated, None)
+        return len(lent)
 
     def add(self, title: str, **details: object) -> Item:
         item = self.outline.add(title, owner=self._me, **details)
@@ -137,17 +155,23 @@ class Share:
     def needs_predecessor(self) -> bool:
         return self.is_new and self._me + _HELD not in self.outline.foci
 
-    def inherit(self, predecessor: Predecessor) -> None:
-        """Hold its work for this client, or own it at once if this is its restart."""
+    def inherit(self, predecessor: Predecessor, *, is_shown: bool) -> None:
+        """Hold its work for this client, or own it at once if this is its restart.
+
+        Work that `is_shown` is held in any case, since `take_up` gives it, with whatever else is free.
+        """
         if not self.needs_predecessor:
             return
         heir, gone = self._me + _HELD, predecessor.id
         owner = gone if gone in _owners(self.outline) else gone + _HELD
         for item in self.outline:
-            item.owner = heir if item.owner == owner else item.owner
+            if item.owner == owner:
+                item.owner = heir
+                if self._space.kind == "list" and not predecessor.is_certain:
+                    item.lender = item.lender or gone
         self._forget_idle_clients()
         focus = self.outline.foci[heir] = self.outline.foci.pop(owner, None)
-        if predecessor.is_certain:
+        if predecessor.is_certain and not is_shown:
             self._take_from(heir)
             self.outline.foci[self._me] = focus
 
@@ -265,19 +289,17 @@ class SharedSpace:
         while (predecessor := succession.choose(gone, unfinished, settled)) and (predecessor.is_certain or is_looking):
             if client_presence.reserve(engine, predecessor.id, self._client):
                 for space in (self._space, self._space.sibling):
-                    # One that looks is given it by `take_up`, with whatever else is free.
-                    is_shown = is_looking and space is self._space
-                    self._hand_over(space, predecessor._replace(is_certain=False) if is_shown else predecessor)
+                    self._hand_over(space, predecessor, is_shown=is_looking and space is self._space)
                 return True
             if not is_looking:
                 break
             gone.remove(predecessor.id)
         return False
 
-    def _hand_over(self, space: Space, predecessor: Predecessor) -> None:
+    def _hand_over(self, space: Space, predecessor: Predecessor, *, is_shown: bool) -> None:
         def change(outline: Outline) -> None:
             share = Share(space, outline, self._client)
-            share.inherit(predecessor)
+            share.inherit(predecessor, is_shown=is_shown)
             share.settle(arrived=False)
 
         space.revise(change)

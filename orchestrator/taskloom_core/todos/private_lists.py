@@ -42,8 +42,9 @@ class Item(BaseModel):
     active_form: Title | None = None
     step_id: Name | None = None
     archived: bool = False
-    # These two are never exported.
+    # These three are never exported.
     owner: str = Field("", exclude=True)  # a client's id
+    lender: str = Field("", exclude=True)  # the gone client that it came from, while its owner may be the wrong heir
     label_clashes: bool = Field(False, exclude=True)  # another item in the outline goes by the same id
 
     @property
@@ -172,6 +173,7 @@ def _encode(item: Item) -> bytes:
         "created_at": _as_stored(item.created_at),
         "completed_at": _as_stored(item.completed_at or _now()) if item.status == "completed" else None,
         "owner": item.owner,
+        "lender": item.lender,
     }
     try:
         return to_json({name: value for name, value in fields.items() if value})

@@ -107,6 +107,35 @@ def test_restarts_that_cannot_be_told_apart_reach_nothing_before_they_have_seen_
     assert (second.work(), first.work()) == ((["a"], "a"), (["b"], "b"))
 
 
+@pytest.mark.parametrize(
+    "replace",
+    [
+        {"action": "write", "todos": [{"content": "b2"}]},
+        {"action": "write", "todos": [{"id": "1", "content": "b2"}]},
+        {"action": "clear"},
+    ],
+)
+def test_a_restart_that_was_shown_its_neighbours_list_gives_it_back_and_does_not_erase_it(start, replace):
+    end(start().plan("b"), start().plan("a"))
+    b = start()
+    assert b.work()[0] == ["a"]
+    reply = b("TODO", **replace)
+    assert (reply["leftForAnotherClient"], reply.get("removed", []), reply.get("count", 0)) == (1, [], 0)
+    assert start().work()[0] == ["a"]
+    assert b.work()[0] == [todo["content"] for todo in replace.get("todos", [])]
+
+
+@pytest.mark.parametrize(
+    "naming", [{"action": "write", "todos": [{"content": "a"}]}, {"action": "complete", "id": "1"}]
+)
+def test_a_todo_that_a_doubtful_restart_has_named_is_its_own_to_remove(start, naming):
+    end(start().plan("b"), start().plan("a"))
+    a = start()
+    a.work()
+    a("TODO", **naming)
+    assert [todo["content"] for todo in a("TODO", action="write", todos=[])["removed"]] == ["a"]
+
+
 def test_the_restart_of_a_client_with_no_list_does_not_erase_its_neighbours(start):
     end(start(), start().plan("a"))
     start().plan("b")
