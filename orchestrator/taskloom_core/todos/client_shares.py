@@ -3,9 +3,9 @@
 An item belongs to the client that added it, and each client has a focus. A client that has not yet changed the space is
 new, and takes up the list and the focus of one gone client. It does so even when it only looks, so that two can't both
 be shown the same work as theirs. Unless it is certainly that client's restart, the work is only held for it until it
-looks, so it can neither erase what it has not seen nor reach that with an id of its own. Even then each todo is only lent
-until the client names it, and goes back if the client replaces its list without it. An item with no owner, such as one
-from the board or an import, is in every share until a client takes it.
+looks, so it can neither erase what it has not seen nor reach that with an id of its own. Even then each todo is only
+lent until the client names it, and goes back if the client replaces its list without it. An item with no owner, such as
+one from the board or an import, is in every share until a client takes it.
 """
 
 from collections.abc import Callable, Iterable
