@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from taskloom_core import InvalidInputError
 from taskloom_core.projects.settings import Settings
@@ -20,7 +20,7 @@ def require_unix() -> None:
         raise InvalidInputError("Workers need Linux or macOS. Run them in WSL or a container, on the same Redis.")
 
 
-def new_pool(settings: Settings, processes: int, slots: int, **how: float | None) -> "Pool":
+def new_pool(settings: Settings, processes: int, slots: int, **how: Any) -> "Pool":
     require_unix()
     from taskloom_workers.supervisor.pool import Pool
 
@@ -34,6 +34,6 @@ def wants_workers(settings: Settings, processes: int) -> bool:
 
 
 @contextmanager
-def local_workers(settings: Settings, processes: int, slots: int, **how: float | None) -> "Iterator[Pool | None]":
+def local_workers(settings: Settings, processes: int, slots: int, **how: Any) -> "Iterator[Pool | None]":
     with new_pool(settings, processes, slots, **how) if wants_workers(settings, processes) else nullcontext() as pool:
         yield pool

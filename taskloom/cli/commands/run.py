@@ -53,7 +53,9 @@ def run(
             terminal.warn(notice)
         if not again:  # before there are workers, which may finish a plan that is being carried on
             _refuse_if_ended(tasks, checked, inputs, as_json)
-        pool = resources.enter_context(local_workers(settings, workers, concurrency, mcp_patience=None))
+        pool = resources.enter_context(
+            local_workers(settings, workers, concurrency, mcp_patience=None, refuses_rivals=True)
+        )
         feed = tasks.feed()
         group = tasks.submit(checked, inputs=inputs, again=again)
         titles = dict(zip(group.task_ids, (subtask.title for subtask in checked.subtasks), strict=True))

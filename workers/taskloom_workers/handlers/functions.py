@@ -5,7 +5,7 @@ import re
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Annotated, Any, NotRequired, TypeVar, get_args, get_type_hints, overload
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
@@ -90,7 +90,15 @@ def _signature(function: Callable[..., Any]) -> tuple[TypeAdapter[Any], str | No
     return TypeAdapter(with_config(ConfigDict(extra="allow" if takes_any else "forbid"))(params)), context_name
 
 
-def _runnable(function: Callable[..., Any]) -> Runnable:
+def _file_of(function: Callable[..., Any], found_in: ModuleType) -> str | None:
+    """What a factory has made belongs to the file that asked for it, since another file may ask for something else."""
+    plain = inspect.unwrap(function)
+    is_top_level = inspect.isfunction(plain) and "<locals>" not in plain.__qualname__
+    file = plain.__globals__.get("__file__") if is_top_level else getattr(found_in, "__file__", None)
+    return str(Path(file).resolve()) if file else None
+
+
+def _runnable(function: Callable[..., Any], found_in: ModuleType) -> Runnable:
     options = decorator.options_of(function)
     assert options
     name, timeout, max_attempts, process = options
@@ -125,6 +133,7 @@ def _runnable(function: Callable[..., Any]) -> Runnable:
         str(Path.cwd()),
         takes_context=bool(context_name),
         needs_process=process,
+        file=_file_of(function, found_in),
     )
 
 
@@ -133,8 +142,8 @@ def load(sources: list[str], project: Path) -> Iterator[Runnable]:
     seen: set[object] = set()
     for source in sources:
         try:
-            found = decorator.find(module_loading.load(source, project))
-            runnables = [_runnable(function) for function in found if function not in seen]
+            found = decorator.find(module := module_loading.load(source, project))
+            runnables = [_runnable(function, module) for function in found if function not in seen]
         except InvalidInputError:
             raise
         except (Exception, SystemExit) as error:

@@ -29,6 +29,12 @@ class Offer(dict[str, Runnable]):
     def descriptions(self) -> dict[str, str]:
         return {name: runnable.describe() for name, runnable in self.items()}
 
+    def files(self, settings_file: Path | None) -> dict[str, str]:
+        """Where each handler is defined."""
+        return {
+            name: runnable.file or str(settings_file and settings_file.resolve()) for name, runnable in self.items()
+        }
+
     def needing_processes(self) -> list[str]:
         return [name for name, runnable in self.items() if runnable.needs_process]
 

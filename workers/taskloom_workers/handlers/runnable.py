@@ -22,6 +22,7 @@ class Runnable:
     directory: str | None = None  # in which it runs, if on this machine
     takes_context: bool = False
     needs_process: bool = False
+    file: str | None = None  # that defines it, if it is a function
 
     def describe(self) -> str:
         about = {"kind": self.kind, "description": self.description, "parameters": self.parameters}

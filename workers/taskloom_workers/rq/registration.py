@@ -1,5 +1,6 @@
 """A worker as RQ's tools see it: its registration, heartbeat, counts and commands."""
 
+import json
 import threading
 from collections.abc import Callable
 from datetime import timedelta
@@ -21,10 +22,12 @@ class RqWorker(BaseWorker):
     """RQ's own loop spends 57 commands on a job, so only its bookkeeping is used."""
 
     def __init__(self, connection: redis.Redis, name: str, hear: Callable[..., None], bell: str, checkout: str) -> None:
-        self._renaming = RqConnection(connection, workspace=bell.split(":")[1]).refresh()
+        self._workspace = bell.split(":")[1]
+        self._renaming = RqConnection(connection, workspace=self._workspace).refresh()
         super().__init__([], name, connection=self._renaming, worker_ttl=_LIFE)
         self._hear, self._bell, self._closed = hear, bell, threading.Event()
         self._checkout, self._unsent = checkout, [0, 0, 0.0]
+        self._files: dict[str, str] = {}
         self.birth_date = self.last_heartbeat = now()
         threading.Thread(target=self._listen, name="bell", daemon=True).start()
 
@@ -32,8 +35,9 @@ class RqWorker(BaseWorker):
     def connection_timeout(self) -> int:
         return 0  # RQ would otherwise lengthen the socket timeout for its blocking reads
 
-    def offer(self, queues: list[str]) -> None:
-        """Listen to these queues in place of any before."""
+    def offer(self, queues: list[str], files: dict[str, str]) -> None:
+        """Listen to these queues in place of any before. `files` has the one that defines each handler."""
+        self._files = files if self._checkout else {}
         worker_registration.unregister(self)
         self._renaming.refresh()  # a new workspace has stored its prefix by now
         self.queues = [Queue(name, connection=self.connection) for name in queues]
@@ -47,9 +51,21 @@ class RqWorker(BaseWorker):
                 self.key,
                 mapping=self.serialize() | {"state": WorkerStatus.IDLE.value, "taskloom_checkout": self._checkout},
             )
+            pipeline.hset(self.key, "taskloom_files", json.dumps(self._files))
             pipeline.expire(self.key, _LIFE)
             worker_registration.register(self, pipeline)
             pipeline.execute()
+
+    def neighbours_files(self) -> dict[str, dict[str, str]]:
+        """The `files` of each live worker in this checkout and workspace, by its name."""
+        self._renaming.refresh()
+        found = {}
+        for other in BaseWorker.all(self.connection):
+            stored: Any = self.connection.hmget(other.key, ["taskloom_checkout", "taskloom_files"])
+            is_in_workspace = any(name.startswith(f"{self._workspace}.") for name in other.queue_names())
+            if is_in_workspace and stored[0] == self._checkout.encode() and stored[1]:
+                found[other.name] = json.loads(stored[1])
+        return found
 
     def tally(self, completed: int, failed: int, seconds: float) -> None:
         self._unsent = [self._unsent[0] + completed, self._unsent[1] + failed, self._unsent[2] + seconds]

@@ -25,6 +25,7 @@ class Options(NamedTuple):
     identity: list[int] | None  # of its checkout's directory
     ticket: tuple[str, str] | None = None  # the one job that a plain `rq worker` has taken, and its handler
     file_stamp: list[int] | None = None  # of taskloom.toml, from before the settings were read
+    refuses_rivals: bool = False  # it does not start beside a worker that has other code under one of its names
 
 
 class ChildProcess:
@@ -45,6 +46,7 @@ class ChildProcess:
         self.healthy_tasks = 0  # that it is finishing, once it has been retired
         self.tasks_handed_over = 0  # by it, to processes of their own
         self.idle_since = 0.0
+        self.files: dict[str, str] = {}  # that define its handlers, if it is shared
         self.stamps: dict[str, list[int] | None] = {}  # of what it has imported, if it runs tasks alone
         self.kill_at: float | None = None  # it has been told to end
         ours, theirs = socket.socketpair()

@@ -85,7 +85,7 @@ class _Child:
     def _announce(self, session: Session) -> None:
         session.handlers = list(self._offer)
         session.note_directories(descriptions := self._offer.descriptions())
-        self._link.send("ready", descriptions)
+        self._link.send("ready", descriptions, self._offer.files(self._settings.file))
 
     def _is_outdated(self, options: Options, edits: Edits) -> bool:
         if has_moved(self._settings.directory, options.identity):

@@ -23,7 +23,13 @@ class Pool:
     """Entering returns once every worker takes tasks. Leaving gives back whatever is still running."""
 
     def __init__(
-        self, settings: Settings, processes: int, slots: int, mcp_patience: float | None = MCP_PATIENCE
+        self,
+        settings: Settings,
+        processes: int,
+        slots: int,
+        mcp_patience: float | None = MCP_PATIENCE,
+        *,
+        refuses_rivals: bool = False,
     ) -> None:
         if not settings.has_handlers:
             raise InvalidInputError("There are no handlers to run. Pass --handlers, or set some up in taskloom.toml.")
@@ -34,10 +40,8 @@ class Pool:
         whereabouts = self._resources.enter_context(closing(Whereabouts(settings)))
         sweeper = self._resources.enter_context(Sweeper(Engine(server, settings.workspace), chores.do))
         engine = Engine(server, settings.workspace, patience=0, place=Place.of(settings))
-        self._supervisors = [
-            Supervisor(engine, settings, Options(slots, mcp_patience, whereabouts.identity), sweeper)
-            for _ in range(processes)
-        ]
+        options = Options(slots, mcp_patience, whereabouts.identity, refuses_rivals=refuses_rivals)
+        self._supervisors = [Supervisor(engine, settings, options, sweeper) for _ in range(processes)]
         self._threads = [threading.Thread(target=self._run, args=[one], daemon=True) for one in self._supervisors]
         self._error: BaseException | None = None
         self._first_asked: float | None = None

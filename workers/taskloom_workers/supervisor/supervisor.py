@@ -23,7 +23,7 @@ from taskloom_core.projects.settings import Settings
 from taskloom_core.store.engine import Engine
 from taskloom_core.store.sweeper import Sweeper
 from taskloom_workers.rq.registration import RqWorker
-from taskloom_workers.supervisor import awake_clock, edits
+from taskloom_workers.supervisor import awake_clock, edits, rivals
 from taskloom_workers.supervisor.child_handle import ChildProcess, Options
 from taskloom_workers.supervisor.moved_checkout import has_moved
 
@@ -223,7 +223,9 @@ class Supervisor:
         if child.enlisted:
             return
         if self._rq:
-            self._engine.persist(partial(self._rq.offer, queue_names(self._engine.workspace, session.handlers)))
+            self._engine.persist(
+                partial(self._rq.offer, queue_names(self._engine.workspace, session.handlers), child.files)
+            )
             self._engine.announce("workers")
         child.enlisted = True
         self._share_slots()
@@ -239,8 +241,11 @@ class Supervisor:
 
     # From a child
 
-    def _on_ready(self, child: ChildProcess, descriptions: dict[str, str]) -> None:
+    def _on_ready(self, child: ChildProcess, descriptions: dict[str, str], files: dict[str, str]) -> None:
         assert child.session
+        if self._rq and self._options.refuses_rivals and not (self.started.is_set() or self._settings.redis_url):
+            rivals.require_none(files, partial(self._engine.persist, self._rq.neighbours_files))
+        child.files = files
         child.descriptions, child.session.handlers, child.enlisted = descriptions, list(descriptions), False
         self._refusal = None
         self._tick()
@@ -253,7 +258,7 @@ class Supervisor:
         self._refusal = problem
         if self._rq:  # so that a group's status says that no worker offers its handlers
             with suppress(Exception):
-                self._rq.offer([])
+                self._rq.offer([], {})
 
     def _on_closed(self, child: ChildProcess) -> None:
         if child.is_shared and child.descriptions is None:
