@@ -22,7 +22,7 @@ class RqWorker(BaseWorker):
     """RQ's own loop spends 57 commands on a job, so only its bookkeeping is used."""
 
     def __init__(self, connection: redis.Redis, name: str, hear: Callable[..., None], bell: str, checkout: str) -> None:
-        self._workspace = bell.split(":")[1]
+        self._redis, self._workspace = connection, bell.split(":")[1]
         self._renaming = RqConnection(connection, workspace=self._workspace).refresh()
         super().__init__([], name, connection=self._renaming, worker_ttl=_LIFE)
         self._hear, self._bell, self._closed = hear, bell, threading.Event()
@@ -63,9 +63,14 @@ class RqWorker(BaseWorker):
         for other in BaseWorker.all(self.connection):
             stored: Any = self.connection.hmget(other.key, ["taskloom_checkout", "taskloom_files"])
             is_in_workspace = any(name.startswith(f"{self._workspace}.") for name in other.queue_names())
-            if is_in_workspace and stored[0] == self._checkout.encode() and stored[1]:
+            if is_in_workspace and stored[0] == self._checkout.encode() and stored[1] and self._is_listening(other):
                 found[other.name] = json.loads(stored[1])
         return found
+
+    def _is_listening(self, other: BaseWorker) -> bool:
+        """A killed worker stays registered for some seconds, but its subscription ends at once."""
+        counts: Any = self._redis.pubsub_numsub(self._renaming.stored_name(other.pubsub_channel_name))
+        return bool(counts[0][1])
 
     def tally(self, completed: int, failed: int, seconds: float) -> None:
         self._unsent = [self._unsent[0] + completed, self._unsent[1] + failed, self._unsent[2] + seconds]
