@@ -15,7 +15,7 @@ _TEMPLATE = """\
 # This project's tasks are kept apart from those of other workspaces.
 workspace = "WORKSPACE"
 
-# Workers read this file as they start. After an edit, restart them, or the MCP client that runs them.
+# On the embedded server, workers follow edits to the handlers below. On an external Redis, restart them after one.
 
 # Files or modules with @handler functions.
 # handlers = ["handlers.py"]
