@@ -36,7 +36,7 @@ CONFIG_VARIABLE = "TASKLOOM_CONFIG"
 SECRET_SETTINGS = ("redis_url", "commands", "mcp_servers")
 # What a worker reads again when its file changes.
 _OF_HANDLERS = ("handlers", "commands", "mcp_servers", "limits", "schedules", "hooks", "retention")
-_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
+SCRIPT_SUFFIXES = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 _LONGEST_FILE = 1_000_000
 
 HandlerName = Annotated[str, Field(pattern=HANDLER_PATTERN)]
@@ -233,7 +233,7 @@ class Settings(BaseSettings):
         def own_copies(name: str, argv: list[str]) -> list[str]:
             """Of a program and its script. Any other argument may well mean the other checkout."""
             for position, word in enumerate(argv[:2]):
-                is_code = word.startswith("/") and (position == 0 or word.endswith(_SCRIPTS))
+                is_code = word.startswith("/") and (position == 0 or word.endswith(SCRIPT_SUFFIXES))
                 if is_code and os.access(copy := in_checkout(name, word), os.F_OK):
                     argv[position] = copy
             return argv

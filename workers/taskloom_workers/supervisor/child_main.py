@@ -12,6 +12,7 @@ import logging
 import os
 import signal
 import sys
+from contextlib import nullcontext
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
@@ -54,7 +55,10 @@ class _Child:
         settings.enter_project()
         event_loops.hide_others_tasks()
         self._globals = ProcessGlobals()
-        self._offer = registry.load(settings)
+        # On an external Redis, new code comes with a deployment.
+        self._edits = None if settings.redis_url else Edits(settings.directory)
+        with self._edits.loading() if self._edits else nullcontext():
+            self._offer = registry.load(settings)
         logs.configure_beside_handlers(settings.log_format, log_level)
 
     def _hear(self, message: list[Any]) -> None:
@@ -100,8 +104,11 @@ class _Child:
         slots = self._slots = Slots(loop, session, self._offer, options.slots, self._link.send)
         self._globals.settle(options.slots)
         slots.before_starts = self._globals.mend
-        if not self._settings.redis_url:  # on an external Redis, new code comes with a deployment
-            slots.must_not_claim = partial(self._is_outdated, options, Edits(self._settings.file, options.file_stamp))
+        if edits := self._edits:
+            edits.watch(self._settings.file, options.file_stamp)
+            for server in self._settings.mcp_servers.values():
+                edits.watch_scripts(server)
+            slots.must_not_claim = partial(self._is_outdated, options, edits)
 
         async def serve() -> None:
             async with registry.connected(self._offer, self._settings.mcp_servers, options.mcp_patience):
@@ -129,13 +136,13 @@ class _Child:
 
     def _take_turns(self) -> None:
         loop = process_setup.new_loop(1, is_shared=False)
-        state, edits = ProcessState(loop), None if self._settings.redis_url else Edits(None, None)
+        state, edits = ProcessState(loop), self._edits
         while (order := self._orders.get())[0] == "run":
             _, session_id, handler = order
             self._run_one(loop, state, Session(self._engine, self._worker, (), session_id), handler)
             if edits:
                 edits.note_imports()
-            self._link.send("finished", state.restore(), edits.stamps if edits else {})
+            self._link.send("finished", state.restore(), edits.stamps.copy() if edits else {})
 
     def _run_ticket(self, session: Session, job: str, handler: str) -> None:
         def enlist() -> None:
