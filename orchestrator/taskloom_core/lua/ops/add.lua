@@ -233,7 +233,7 @@ local function require_same_plan(main, args)
     call.refuse(
       'conflict',
       format(
-        'Group "%s" was submitted from %s, and runs there. %s, or make a new run with --again.',
+        'Group "%s" was submitted from %s, and runs there. %s. On the command line, --again makes a new run.',
         args.name,
         checkouts.describe(owner).path,
         way_out

@@ -97,7 +97,8 @@ local function apply(args)
   if args.note then texts.add_note(task, args.user, args.note) end
   if args.token and task.handler == '' then claim.renew(task, actor, args.client) end
   -- Each part of an edit sees a container as the part before left it, just as it would any other task.
-  if args.texts and args.texts.method ~= nil or task.extra.verifier then gate.settle(task.id) end
+  local has_new_method = args.texts and args.texts.method ~= nil or task.extra.verifier
+  if has_new_method or args.dependencies and args.state == 'completed' then gate.settle(task.id) end
   if args.state then requested_moves.state(task, actor, args) end
   if args.verdict and args.state and not update_checks.IS_RETRY[args.state] then gate.settle(task.id) end
   if args.verdict then
