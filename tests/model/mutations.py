@@ -81,7 +81,7 @@ _HOLDS, _TIME, _DEPENDENCIES = "model/holds.lua", "model/holds/time.lua", "model
 HOLDS = [
     Mutation(_HOLDS, "an edit does not ask the holds again", "hold.option == option", "false"),
     Mutation(_HOLDS, "a hold with an option is never asked", " or task.extra[hold.option]", ""),
-    Mutation(_HOLDS, "a hold's time is dropped", "return state, due end", "return state, 1 end"),
+    Mutation(_HOLDS, "a hold's time is dropped", "return state, due end", "return state, due and 1 end"),
     Mutation(_HOLDS, "no hold hears of a completion", "= hold.on_fate", "= nil"),
     Mutation(_TIME, "a task can't be made ready ahead of its time", "task.state == 'pending' and ", ""),
     Mutation(_TIME, "a time that has passed still holds", " and task.extra.not_before > call.now", ""),

@@ -99,7 +99,11 @@ def _settings_of_work(task: TaskRecord, has_history: bool) -> dict[str, Any]:
         "erred": bool(task.execution_status.last_error),
         "note_bytes": sum(len(note.text.encode()) for note in task.notes),
         "feedback": bool(task.feedback),
-        **(task.counters.model_dump(by_alias=False, exclude={"fate", "is_being_checked"}) if task.counters else {}),
+        **(
+            task.counters.model_dump(by_alias=False, exclude={"fate", "is_being_checked", "lease"})
+            if task.counters
+            else {}
+        ),
         "verdict": task.verification_status if task.verification_status != "pending" else None,
     }
 
