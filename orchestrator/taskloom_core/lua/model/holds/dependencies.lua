@@ -1,5 +1,6 @@
 -- Holds a task until its dependencies, and those of its containers, have released it. fates.lua says when that is.
 local blockers = require('model.blockers')
+local call = require('runtime.call')
 local container_counts = require('model.container_counts')
 local continuations = require('runtime.continuations')
 local fates = require('model.fates')
@@ -43,10 +44,11 @@ end
 ---@param dead_change? integer to the number of those that will never be over by themselves
 function dependencies.shift(task, change, dead_change)
   local waits = task.waits
-  records.touch(task)
-  if not dead_change and not next(task.extra) and task.state == 'pending' then -- the plain path
+  if not task.touched or task.counts then records.touch(task) end
+  local stays_blocked = waits > 0 and waits + change > 0 and not call.tracks_fates
+  if not dead_change and (stays_blocked or not next(task.extra) and task.state == 'pending') then -- the plain path
     task.waits = waits + change
-    if waits > 0 and task.waits == 0 then hold_or_offer(task, true) end
+    if waits > 0 and task.waits == 0 and gate.offer(task) then continuations.report('unblocked', task.id) end
     return
   end
   local blocked, dead = fates.inherited(task)

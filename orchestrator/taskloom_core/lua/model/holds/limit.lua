@@ -66,7 +66,7 @@ end
 ---@param allowance string
 ---@param counts integer[]
 local function write(allowance, counts)
-  budget.spent = budget.spent + 2
+  budget.spent = budget.spent + 5
   hashes.set('permits', allowance, (counts[1] > 0 or first_line(counts) ~= nil) and cjson.encode(counts))
 end
 
