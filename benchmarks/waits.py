@@ -57,7 +57,11 @@ def _claims(name: str) -> list[object]:
         plain.enlist({}, {})
         keyed.enlist({}, _LIMITS)
         _LOADS[name](place)
-        for work in (plan([[]] * 1_000), plan([[]] * 1_000, "noop"), _SMALL | {"subtasks": _keyed(range(-1_000, 0)) * 2}):
+        for work in (
+            plan([[]] * 1_000),
+            plan([[]] * 1_000, "noop"),
+            _SMALL | {"subtasks": _keyed(range(-1_000, 0)) * 2},
+        ):
             place.tasks.submit(work)
 
         def exchange_ms(session: Session) -> float:
