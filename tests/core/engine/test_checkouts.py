@@ -88,8 +88,11 @@ def test_a_limit_holds_across_checkouts_and_waiting_work_can_be_cancelled(checko
     assert [(one.name, one.waiting) for one in main.handlers()] == [("work", 3)]
     assert (here.renew().waiting, there.renew().waiting) == (0, 3)
     branch.submit(plan(*[job("work")] * 3))
-    assert len(drain(there)) == 2
+    running = drain(there)
+    assert len(running) == 2
     branch.cancel(aside.main_task_id)
+    assert drain(there) == []
+    there.report(*[one.completed("1") for one in running])
     assert len(drain(there)) == 2
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from support.store import elapse, job, plan
 from taskloom import ConflictError, Orchestrator
+from taskloom_core.admin.transfer import export_file, importing
+from taskloom_core.store.engine import Engine
 
 HUMAN = {"assignee": "Human"}
 
@@ -101,3 +103,14 @@ def test_a_question_that_holds_a_task_cannot_be_failed(tasks):
     question = tasks.ask("Which?", task_id=tasks.add("work").id)
     with pytest.raises(ConflictError, match="Answer, skip or cancel it"):
         tasks.fail(question.id, "no")
+
+
+def test_an_import_gives_back_a_claim_that_a_question_paused_and_keeps_work_started_by_hand(tasks):
+    by_hand, claimed = tasks.add("by hand").id, tasks.add("claimed").id
+    tasks.start(by_hand)
+    [claim] = tasks.claim()
+    tasks.ask("Which?", task_id=by_hand)
+    tasks.ask("Which?", task_id=claimed, token=claim.claim_token)
+    copy = Orchestrator(Engine(tasks.engine.server, "copy"), "ada")
+    importing.run(copy.engine, export_file.read([*export_file.export(tasks.engine)]))
+    assert [copy.get(one).state for one in (by_hand, claimed)] == ["running", "pending"]

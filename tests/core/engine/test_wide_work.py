@@ -86,8 +86,9 @@ def test_every_kind_of_wide_work_goes_in_steps(tasks, worker):
         action()
         assert "advance" in calls
         assert tasks.progress("wide").counts[state] == count
-    assert worker.take_ids(1) != []
+    [running] = worker.take(1)
     assert tasks.delete("t1", force=True).count == 2001
+    worker.report(running.completed("1"))
     assert worker.renew()[1:3] == (0, 0)
 
 

@@ -44,6 +44,7 @@ def _task(raw: decode_replies.Raw) -> dict[str, Any]:
     del task["completed"]
     settings = raw[SETTINGS_KEY]
     settings["is_being_checked"] = "check_task" in settings and "counts" not in settings
+    settings["is_lease_paused"] = "lease" in settings and "questions" in settings
     if counters := {name: settings[name] for name in Counters.model_fields if settings.get(name)}:
         task["counters"] = counters
     if "signals" in raw:

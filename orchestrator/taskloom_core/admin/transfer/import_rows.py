@@ -100,7 +100,7 @@ def _settings_of_work(task: TaskRecord, has_history: bool) -> dict[str, Any]:
         "note_bytes": sum(len(note.text.encode()) for note in task.notes),
         "feedback": bool(task.feedback),
         **(
-            task.counters.model_dump(by_alias=False, exclude={"fate", "is_being_checked", "lease"})
+            task.counters.model_dump(by_alias=False, exclude={"fate", "is_being_checked", "is_lease_paused"})
             if task.counters
             else {}
         ),

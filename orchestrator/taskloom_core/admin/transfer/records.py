@@ -54,7 +54,7 @@ class Counters(Input):
     is_being_checked: bool | None = None
     is_question: bool | None = None
     is_hook: bool | None = None
-    lease: int | None = None  # its term, which tells that a task is claimed even while a question has paused it
+    is_lease_paused: bool | None = None  # by a question, so it is claimed although its lease has no end
 
 
 class SignalRecord(Input):
@@ -139,7 +139,7 @@ class Entry:
     def of(cls, task: TaskRecord, key: int) -> "Entry":
         config = task.execution_config
         has_handler, status, counters = bool(config and config.handler), task.execution_status, task.counters
-        is_claimed = has_handler or bool(status.lease_expires_at or (counters and counters.lease))
+        is_claimed = has_handler or bool(status.lease_expires_at or (counters and counters.is_lease_paused))
         return cls(
             key=key,
             id=sys.intern(task.id),
