@@ -57,11 +57,8 @@ def tree(rows: list[Row]) -> Iterator[str]:
 
 def _label(row: Row) -> str:
     """Everything but words and plain punctuation becomes an entity, so that no title is read as markup."""
-    return re.sub(
-        r"[^\w .,]",
-        lambda found: f"#{ord(found[0])};",
-        printable(f"{row.id} {row.title[:80]}{f', {_rules(row)}' * bool(_rules(row))}"),
-    )
+    text = ", ".join(filter(None, [f"{row.id} {row.title[:80]}", _rules(row)]))
+    return re.sub(r"[^\w .,]", lambda found: f"#{ord(found[0])};", printable(text))
 
 
 def mermaid(rows: list[Row]) -> Iterator[str]:

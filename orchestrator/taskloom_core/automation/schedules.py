@@ -84,14 +84,16 @@ def names(store: Store) -> Steps[list[str]]:
             return sorted(found)
 
 
+def _rules(state: dict[str, Any]) -> dict[str, Any]:
+    return {**from_json(state["timing"]), "overlap": "allow" if state["overlaps"] else "skip", "keep": state["keep"]}
+
+
 def _status(raw: dict[str, Any]) -> ScheduleStatus:
     state = raw["schedule"]
     return ScheduleStatus.model_validate(
-        from_json(state["timing"])
+        _rules(state)
         | {
             "name": raw["name"],
-            "overlap": "allow" if state["overlaps"] else "skip",
-            "keep": state["keep"],
             "from_file": state["from_file"],
             "next_run_at": state["due"],
             "last_run_at": state.get("last_at"),
@@ -118,8 +120,8 @@ def stored(store: Store, name: str) -> Steps[tuple[Schedule, dict[str, Any], int
     if "plan" not in found:
         raise NotFoundError(f'There is no schedule "{name[:100]}" in this workspace.')
     state = found["schedule"]
-    rules = from_json(state["timing"]) | {"overlap": "allow" if state["overlaps"] else "skip", "keep": state["keep"]}
-    return references.read_in(parse(Schedule, from_json(found["plan"]) | rules | {"name": name})), state, found["now"]
+    schedule = parse(Schedule, from_json(found["plan"]) | _rules(state) | {"name": name})
+    return references.read_in(schedule), state, found["now"]
 
 
 def _submit(store: Store, schedule: Schedule, tick: dict[str, Any]) -> Steps[Group | str]:

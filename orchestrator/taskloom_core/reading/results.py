@@ -44,7 +44,7 @@ def fill_params(store: Store, task_id: str, params: Any, sources: Any) -> Steps[
     numbers = list({str(reference.task)[1:] for _, reference in placed})
     results = yield from of(store, numbers, ["completed"], references.ChildResults)
     # Whatever its path, a reference to a task that ended without a result gives null.
-    ended = yield from _states(
+    ended = yield from _existing(
         store, [number for number in numbers if number not in results and f"t{number}" != task_id]
     )
 
@@ -58,13 +58,12 @@ def fill_params(store: Store, task_id: str, params: Any, sources: Any) -> Steps[
     return references.replace(params, placed, value_of)
 
 
-def _states(store: Store, numbers: list[str]) -> Steps[dict[str, str]]:
-    """Of those of the tasks that exist."""
-    states: dict[str, str] = {}
+def _existing(store: Store, numbers: list[str]) -> Steps[set[str]]:
+    found = set[str]()
     for start in range(0, len(numbers), _A_CALL):
         cards = yield from store.read("cards", {"ids": numbers[start : start + _A_CALL]})
-        states |= {card["id"]: card["state"] for card in cards}
-    return states
+        found.update(card["id"] for card in cards)
+    return found
 
 
 def errors(store: Store, numbers: list[str]) -> Steps[dict[str, str]]:
